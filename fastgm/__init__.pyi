@@ -1,0 +1,12 @@
+from .engine.settings import config as config
+from .errors import InputError as InputError
+from .kernels import Energy as Energy
+from .kernels import Gaussian as Gaussian
+from .kernels import InverseMultiquadric as InverseMultiquadric
+from .kernels import Laplace as Laplace
+from .kernels import Polynomial as Polynomial
+from .metrics.kernel_sums import kernel_sum as kernel_sum
+from .metrics.mmd import mmd2 as mmd2
+from .metrics.neighbors import nearest_neighbors as nearest_neighbors
+from .metrics.parzen import parzen as parzen
+from .results import Estimate as Estimate

@@ -1,0 +1,1 @@
+"""Passes over pairs of rows: the plan, the choice of number format, threads and progress."""

@@ -1,0 +1,1 @@
+"""One file per family of metrics: check the arguments, call the engine, return a result."""

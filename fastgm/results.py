@@ -1,0 +1,88 @@
+"""What a metric returns."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fastgm.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """Numbers, and the settings that produced them."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON. Arrays, which grow with the input, and private fields are left out."""
+        fields = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        fields["settings"] = fields.pop("settings")
+        return {
+            name: jsonable(value)
+            for name, value in fields.items()
+            if not isinstance(value, np.ndarray) and not name.startswith("_")
+        }
+
+    def __repr__(self) -> str:
+        numbers = [f"{name}={value:.6g}" for name, value in vars(self).items() if isinstance(value, float)]
+        return f"{type(self).__name__}({', '.join(numbers)})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Estimate(Result):
+    """One number, with its standard error where it has one."""
+
+    name: str
+    value: float
+    stderr: float | None = None
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The normal interval around the value."""
+        if self.stderr is None:
+            raise InputError(f"{self.name} has no standard error, so it has no confidence interval")
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}")
+        half_width = NormalDist().inv_cdf((1 + level) / 2) * self.stderr
+        return self.value - half_width, self.value + half_width
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        error = "" if self.stderr is None else f" ± {self.stderr:.2g}"
+        settings = ", ".join(f"{name}={value}" for name, value in self.settings.items())
+        return f"{self.name} = {self.value:.6g}{error}" + (f"  ({settings})" if settings else "")
+
+
+def mean_and_stderr(terms: np.ndarray) -> tuple[float, float | None]:
+    """The mean of independent terms. A single term, or an infinite mean, has no standard error."""
+    mean = float(np.mean(terms))
+    if len(terms) < 2 or not math.isfinite(mean):
+        return mean, None
+    # Scaled first, so that squaring huge or tiny deviations stays in range.
+    deviations = terms - mean
+    largest = float(np.abs(deviations).max()) or 1.0
+    return mean, largest * float(np.std(deviations / largest, ddof=1)) / math.sqrt(len(terms))
+
+
+def jsonable(value: Any) -> Any:
+    """`value` in plain Python types. Strict JSON has no infinity or NaN, so those become text."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if isinstance(value, np.ndarray | np.generic):
+        return jsonable(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value

@@ -1,0 +1,1 @@
+"""One task on one thread: centre, pack and sweep."""

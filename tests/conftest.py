@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+# No deadline: the first example may compile.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("FASTGM_TEST_DATA")
+    if not folder:
+        pytest.skip("FASTGM_TEST_DATA is not set")
+    return Path(folder)
+
+
+def arrays_in(path):
+    with np.load(path) as archive:
+        return dict(archive)
+
+
+@pytest.fixture(scope="session")
+def mnist(real_data):
+    return arrays_in(real_data / "mnist.npz")
+
+
+@pytest.fixture(scope="session")
+def dinov2(real_data):
+    return arrays_in(real_data / "cifar10_dinov2.npz")
+
+
+@pytest.fixture(scope="session")
+def cifar_images(real_data):
+    return arrays_in(real_data / "cifar10_images.npz")
