@@ -1,9 +1,11 @@
 """Rows on demand: the one type through which every metric sees its samples."""
 
+import copy
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,9 +15,26 @@ from fastgm.errors import InputError
 BLOCK_DTYPES = tuple(np.dtype(name) for name in ("uint8", "float16", "float32", "float64"))
 
 
+@functools.cache
 def block_dtype(stored: np.dtype) -> np.dtype:
     """The narrowest block dtype that holds the stored values."""
     return next((dtype for dtype in BLOCK_DTYPES if np.can_cast(stored, dtype)), BLOCK_DTYPES[-1])
+
+
+def is_real(dtype: np.dtype) -> bool:
+    # bfloat16 and its kin have the kind of a record, but can be cast.
+    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, np.float64))
+
+
+def check_samples(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an array that is not rows of real numbers."""
+    if not is_real(dtype):
+        kinds = {"c": "complex numbers", "O": "Python objects", "V": "records", "m": "times", "M": "dates"}
+        raise InputError(f"{name} holds {kinds.get(dtype.kind, 'text')}, not real numbers")
+    if not shape:
+        raise InputError(f"{name} is a single number, not rows of samples")
+    if 0 in shape[1:]:
+        raise InputError(f"{name} has no features: its shape is {shape}")
 
 
 class Rows(ABC):
@@ -25,6 +44,11 @@ class Rows(ABC):
     array, so nobody writes to them. Their values are unchecked: whoever meets one that is not
     finite calls `refuse`.
     """
+
+    # The features' names, if the rows come from a table with a header.
+    columns: tuple[str, ...] | None = None
+    # The user's number for each row, if these were cut from a longer source.
+    origin: range | np.ndarray | None = None
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.name = name
@@ -48,7 +72,39 @@ class Rows(ABC):
 
     def locate(self, row: int) -> str:
         """Where the user can find a row."""
-        return f"row {row} of {self.name}"
+        return f"row {row if self.origin is None else self.origin[row]} of {self.name}"
+
+    def take_into(self, indices: np.ndarray, out: np.ndarray) -> None:
+        """`take` into part of a larger block. The indices lie within the data."""
+        out[...] = self.take(indices)
+
+    def expect(self, indices: np.ndarray) -> None:  # noqa: B027
+        """A hint that these rows are about to be taken."""
+
+    def section(self, start: int, stop: int) -> "Rows":
+        """A contiguous part, still on demand, whose pickle holds only what that part needs."""
+        return SectionRows(self, start, stop)
+
+    def detach_range(self, start: int, stop: int) -> "Rows":
+        """Rows `start` to `stop`, in the smallest form that another process can read."""
+        return SelectedRows(self, np.arange(start, stop))
+
+    def detach_indices(self, indices: np.ndarray) -> "Rows":
+        """As `detach_range`, for scattered rows."""
+        start, stop = int(indices.min()), int(indices.max()) + 1
+        return SelectedRows(self.detach_range(start, stop), indices - start)
+
+    def _narrowed(self, rows: slice | np.ndarray, **changes: Any) -> Self:
+        """A copy that stands for `rows` alone, given the attributes that must change with that."""
+        origin = range(len(self)) if self.origin is None else self.origin
+        part = copy.copy(self)
+        if isinstance(rows, slice):
+            part.origin = origin[rows]
+        else:
+            part.origin = rows + origin.start if isinstance(origin, range) else origin[rows]
+        part.shape = (len(part.origin), *self.shape[1:])
+        vars(part).update(changes)
+        return part
 
     def select(self, indices: np.ndarray) -> "Rows":
         """Some of the rows, still on demand."""
@@ -92,14 +148,38 @@ class ArrayRows(Rows):
     def take(self, indices: np.ndarray) -> np.ndarray:
         return self._as_block(self.array[indices])
 
+    def take_into(self, indices: np.ndarray, out: np.ndarray) -> None:
+        if self.array.dtype == out.dtype and self.array.flags.c_contiguous and len(self):
+            # Bytes, because NumPy would first copy the whole of an unaligned array; "clip",
+            # because checking the indices would buffer the output.
+            source = self.array.reshape(len(self), -1).view(np.uint8)
+            source.take(indices, axis=0, out=out.view(np.uint8), mode="clip")
+        else:
+            out[...] = self.take(indices)
+
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return self._narrowed(slice(start, stop), array=self.array[start:stop])
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return self._narrowed(indices, array=self.array[indices])
+
     def _as_block(self, part: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(part, self.dtype).reshape(len(part), self.width)
+        block = np.ascontiguousarray(part, self.dtype).reshape(len(part), self.width)
+        return block if block.flags.aligned else block.copy()
 
 
-class SelectedRows(Rows):
-    def __init__(self, parent: Rows, indices: np.ndarray) -> None:
-        super().__init__(parent.name, (len(indices), *parent.shape[1:]), parent.dtype)
+class DerivedRows(Rows):
+    """`count` rows that come from `parent`."""
+
+    def __init__(self, parent: Rows, count: int) -> None:
+        super().__init__(parent.name, (count, *parent.shape[1:]), parent.dtype)
         self.parent = parent
+        self.columns = parent.columns
+
+
+class SelectedRows(DerivedRows):
+    def __init__(self, parent: Rows, indices: np.ndarray) -> None:
+        super().__init__(parent, len(indices))
         self.indices = indices
 
     def read(self, start: int, stop: int) -> np.ndarray:
@@ -111,37 +191,133 @@ class SelectedRows(Rows):
     def locate(self, row: int) -> str:
         return self.parent.locate(int(self.indices[row]))
 
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return self.parent.detach_indices(self.indices[start:stop])
 
-class ConcatenatedRows(Rows):
-    def __init__(self, name: str, parts: Sequence[Rows]) -> None:
-        self.parts = list(parts)
-        self.starts = np.cumsum([0, *map(len, parts)])
-        dtype = np.result_type(*{part.dtype for part in parts})
-        super().__init__(name, (int(self.starts[-1]), *parts[0].shape[1:]), dtype)
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return self.parent.detach_indices(self.indices[indices])
+
+
+class SectionRows(DerivedRows):
+    """A window on its parent, which it lets go of when pickled."""
+
+    def __init__(self, parent: Rows, start: int, stop: int) -> None:
+        super().__init__(parent, int(stop - start))
+        self.start = int(start)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        first = self._part_of(start)
-        if start < stop <= self.starts[first + 1]:
-            offset = int(self.starts[first])
-            return self.parts[first].read(start - offset, stop - offset).astype(self.dtype, copy=False)
-        return self.take(np.arange(start, stop))
+        return self.parent.read(self.start + start, self.start + stop)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
+        return self.parent.take(self.start + indices)
+
+    def locate(self, row: int) -> str:
+        return self.parent.locate(self.start + row)
+
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return self.parent.detach_range(self.start + start, self.start + stop)
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return self.parent.detach_indices(self.start + indices)
+
+    def __reduce__(self) -> tuple:
+        if not len(self):
+            return ArrayRows, (self.name, np.empty(self.shape, self.dtype))
+        return copy.copy, (self.detach_range(0, len(self)),)
+
+
+class ReorderedRows(DerivedRows):
+    """A table with its columns in another order."""
+
+    def __init__(self, parent: Rows, columns: tuple[str, ...]) -> None:
+        super().__init__(parent, len(parent))
+        position = {column: index for index, column in enumerate(parent.columns or ())}
+        self.order = np.array([position[column] for column in columns])
+        self.columns: tuple[str, ...] = columns
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.parent.read(start, stop).take(self.order, axis=1)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return self.parent.take(indices).take(self.order, axis=1)
+
+    def locate(self, row: int) -> str:
+        return self.parent.locate(row)
+
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return ReorderedRows(self.parent.detach_range(start, stop), self.columns)
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return ReorderedRows(self.parent.detach_indices(indices), self.columns)
+
+
+class ConcatenatedRows(Rows):
+    def __init__(self, name: str, parts: Sequence[Rows], dtype: np.dtype) -> None:
+        self.parts = list(parts)
+        self.starts = np.cumsum([0, *map(len, parts)])
+        super().__init__(name, (int(self.starts[-1]), *parts[0].shape[1:]), dtype)
+        self.columns = parts[0].columns
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        if start == stop:
+            return np.empty((0, self.width), self.dtype)
+        blocks = [part.read(first, last) for part, first, last in self._split_range(start, stop)]
+        if len(blocks) == 1:
+            return blocks[0].astype(self.dtype, copy=False)
+        return np.concatenate(blocks, dtype=self.dtype)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        if (indices[1:] < indices[:-1]).any():
+            ascending, positions = np.unique(indices, return_inverse=True)
+            return self.take(ascending)[positions]
         block = np.empty((len(indices), self.width), self.dtype)
-        owners = self._part_of(indices)
-        for owner in np.unique(owners):
-            positions = np.flatnonzero(owners == owner)
-            block[positions] = self.parts[owner].take(indices[positions] - self.starts[owner])
+        pieces = self._split_indices(indices)
+        # Every hint before any copy, so that the disk has many requests to work on.
+        for part, rows, _ in pieces:
+            part.expect(rows)
+        for part, rows, positions in pieces:
+            part.take_into(rows, block[positions])
         return block
 
     def locate(self, row: int) -> str:
-        owner = self._part_of(row)
-        return self.parts[owner].locate(row - int(self.starts[owner]))
+        [(part, first, _)] = self._split_range(row, row + 1)
+        return part.locate(first)
 
-    def _part_of(self, rows: int | np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.starts, rows, side="right") - 1
+    def detach_range(self, start: int, stop: int) -> Rows:
+        parts = [part.detach_range(first, last) for part, first, last in self._split_range(start, stop)]
+        return self._of_parts(parts)
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        ascending, positions = np.unique(indices, return_inverse=True)
+        parts = [part.detach_indices(rows) for part, rows, _ in self._split_indices(ascending)]
+        return self._of_parts(parts).select(positions)
+
+    def _of_parts(self, parts: list[Rows]) -> Rows:
+        rows = ConcatenatedRows(self.name, parts, self.dtype)
+        rows.columns = self.columns
+        return rows
+
+    def _split_range(self, start: int, stop: int) -> list[tuple[Rows, int, int]]:
+        """Each part that a range touches, with the range in its own numbering."""
+        first, last = np.searchsorted(self.starts, [start, stop - 1], side="right") - 1
+        touched = zip(self.parts[first : last + 1], self.starts[first : last + 1].tolist(), strict=True)
+        return [
+            (part, max(start - offset, 0), min(stop - offset, len(part)))
+            for part, offset in touched
+            if len(part)
+        ]
+
+    def _split_indices(self, ascending: np.ndarray) -> list[tuple[Rows, np.ndarray, slice]]:
+        """Each part that holds some of the rows, with its own numbers for them and their positions."""
+        cuts = np.searchsorted(ascending, self.starts)
+        if cuts[0] or cuts[-1] < len(ascending):
+            raise IndexError(f"row numbers outside the {len(self)} rows of {self.name}")
+        counts = np.diff(cuts)
+        local = ascending - np.repeat(self.starts[:-1], counts)
+        spans = {owner: slice(cuts[owner], cuts[owner + 1]) for owner in np.flatnonzero(counts).tolist()}
+        return [(self.parts[owner], local[span], span) for owner, span in spans.items()]
 
 
 def concatenate(parts: Sequence[Rows], name: str) -> Rows:
     """Rows of equal width, one set after another."""
-    return ConcatenatedRows(name, parts)
+    return ConcatenatedRows(name, parts, np.result_type(*{part.dtype for part in parts}))

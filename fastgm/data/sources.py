@@ -4,7 +4,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgm.data.rows import ArrayRows, Rows
+from fastgm.data.files import open_files
+from fastgm.data.matching import matched
+from fastgm.data.paths import is_paths
+from fastgm.data.rows import ArrayRows, Rows, check_samples
 from fastgm.errors import InputError
 
 # An array-like, a path or a list of paths.
@@ -13,16 +16,21 @@ Samples: TypeAlias = Any
 
 def as_rows(samples: Samples, name: str) -> Rows:
     """`samples` as at least one row of at least one real number. `name` is the argument's."""
-    rows = samples if isinstance(samples, Rows) else ArrayRows(name, np.asarray(samples))
-    if not len(rows):
-        raise InputError(f"{name} has no rows")
+    rows: Rows
+    if type(samples) is np.ndarray:
+        check_samples(name, samples.shape, samples.dtype)
+        rows = ArrayRows(name, samples)
+    elif isinstance(samples, Rows):
+        rows = samples
+    elif is_paths(samples):
+        rows = open_files(samples, name)
+    else:
+        rows = as_rows(np.asarray(samples), name)
+    if not rows.shape[0]:
+        raise InputError(f"{rows.name} has no rows")
     return rows
 
 
 def matching_rows(**named: Samples) -> list[Rows]:
     """Several arguments whose rows are to be compared, so must have one shape."""
-    first, *others = (as_rows(samples, name) for name, samples in named.items())
-    for other in others:
-        if other.width != first.width:
-            raise InputError(f"{first.name} has {first.width} features but {other.name} has {other.width}")
-    return [first, *others]
+    return matched([as_rows(samples, name) for name, samples in named.items()])
