@@ -1,0 +1,97 @@
+"""The Inception Score, from a classifier's outputs."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import entr, softmax
+
+from fastgm.data import Rows, Samples, as_rows
+from fastgm.errors import InputError, one_of, whole_number
+from fastgm.metrics.blocks import row_blocks
+from fastgm.results import Estimate, mean_and_stderr
+
+SUM_TOLERANCE = 0.01  # Probabilities stored as bfloat16 miss 1 by up to 0.004.
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class InceptionScore(Estimate):
+    """The mean over splits. `std` is their spread, as papers print it; `unsplit` scores all rows at once."""
+
+    std: float
+    unsplit: float
+    per_split: np.ndarray
+
+
+def inception_score(
+    predictions: Samples, *, kind: str = "auto", splits: int = 10, shuffle: bool = True, rng: Any = 0
+) -> InceptionScore:
+    """exp(mean_i KL(p_i, mean_j p_j)) within each of `splits` parts of the rows, averaged.
+
+    predictions: one row of class logits or probabilities per generated sample.
+    kind: "logits", "probabilities", or "auto", which takes any negative value to mean logits.
+    shuffle: deal rows to splits at random. Consecutive splits of class-sorted rows would each hold
+        one class and score about 1. False gives the original code's consecutive splits.
+    """
+    kind = one_of("kind", kind, ("auto", "logits", "probabilities"))
+    splits = whole_number("splits", splits)
+    rows = as_rows(predictions, "predictions")
+    if rows.width < 2:
+        raise InputError(f"{rows.name} has one value per row, but needs a logit or probability per class")
+    rows.require(2 * splits, f"the Inception Score with splits={splits}")
+    blocks = row_blocks(rows)
+    if kind == "auto":
+        kind = "logits" if any((rows.read(*block) < 0).any() for block in blocks) else "probabilities"
+
+    sizes = np.diff(np.arange(splits + 1) * len(rows) // splits)
+    split_of = np.repeat(np.arange(splits), sizes)
+    if shuffle:
+        np.random.default_rng(rng).shuffle(split_of)
+    class_totals, entropy_totals = np.zeros((splits, rows.width)), np.zeros(splits)
+    for start, stop in blocks:
+        block = (_from_logits if kind == "logits" else _from_probabilities)(rows, start, stop)
+        members = (split_of[start:stop], np.arange(len(block)))
+        membership = csr_array((np.ones(len(block)), members), shape=(splits, len(block)))
+        class_totals += membership @ block
+        entropy_totals += membership @ entr(block).sum(axis=1)
+
+    per_split = np.array(list(map(_score, class_totals, entropy_totals, sizes)))
+    value, stderr = mean_and_stderr(per_split)
+    return InceptionScore(
+        name="Inception Score",
+        value=value,
+        stderr=stderr,
+        std=float(per_split.std()),
+        unsplit=_score(class_totals.sum(axis=0), entropy_totals.sum(), len(rows)),
+        per_split=per_split,
+        settings={"n": len(rows), "kind": kind, "splits": splits, "shuffle": shuffle},
+    )
+
+
+def _score(class_totals: np.ndarray, entropy_total: float, count: int) -> float:
+    """The mean KL is the entropy of the mean minus the mean entropy, which one pass can give."""
+    return math.exp(max(entr(class_totals / count).sum() - entropy_total / count, 0))
+
+
+def _from_logits(rows: Rows, start: int, stop: int) -> np.ndarray:
+    block = rows.read(start, stop).astype(np.float64)
+    usable = np.isfinite(block.max(axis=1))  # Some of a row's logits may be -inf.
+    if not usable.all():
+        rows.refuse(start + int(usable.argmin()))
+    return softmax(block, axis=1)
+
+
+def _from_probabilities(rows: Rows, start: int, stop: int) -> np.ndarray:
+    block = rows.read_float64(start, stop)
+    sums = block.sum(axis=1)
+    bad = (np.abs(sums - 1) > SUM_TOLERANCE) | (block.min(axis=1) < 0)
+    if bad.any():
+        row = int(bad.argmax())
+        cause = "has a negative value" if block[row].min() < 0 else f"sums to {sums[row]:.6g}"
+        raise InputError(
+            f"{rows.locate(start + row)} {cause}, so it does not hold probabilities; "
+            "pass kind='logits' if these are logits"
+        )
+    return block / sums[:, None]
