@@ -4,7 +4,8 @@ import math
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,16 +19,16 @@ from fastgm.errors import InputError
 BLOCK_VALUES = 1 << 21
 
 # Yields the rows of each ascending (start, stop) span, in blocks of a bounded size. It pickles.
-Decoder: TypeAlias = Callable[[list[tuple[int, int]]], Iterator[np.ndarray]]
+Decoder: TypeAlias = Callable[[list[tuple[int, int]]], Generator[np.ndarray]]
 
 
 def rows_per_block(shape: tuple[int, ...]) -> int:
     return max(1, BLOCK_VALUES // math.prod(shape[1:]))
 
 
-def spill(blocks: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
+def spill(blocks: Generator[np.ndarray], dtype: np.dtype) -> np.ndarray:
     """The blocks' values, flat, in a temporary file that has no name and goes with the array."""
-    with tempfile.TemporaryFile() as file:
+    with tempfile.TemporaryFile() as file, closing(blocks):
         for block in blocks:
             file.write(np.ascontiguousarray(block, dtype).data)
         file.flush()
@@ -90,8 +91,8 @@ class DecodedRows(Rows):
         # The wanted rows' positions in the stream of all spans.
         wanted = np.concatenate([run - run[0] + offsets[index] for index, run in enumerate(runs)])
         pieces, seen = [], 0
-        with reading(self.name):
-            for block in self.decode(spans):
+        with reading(self.name), closing(self.decode(spans)) as blocks:
+            for block in blocks:
                 first, last = np.searchsorted(wanted, [seen, seen + len(block)])
                 pieces.append(block[wanted[first:last] - seen].astype(self.dtype, copy=False))
                 seen += len(block)

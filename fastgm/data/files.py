@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data import numpy_files
+from fastgm.data import array_stores, numpy_files, parquet_files, text_files
+from fastgm.data.image_files import open_images
 from fastgm.data.matching import matched
 from fastgm.data.paths import find_files, format_of, is_path, is_paths
 from fastgm.data.reading import reading
@@ -15,6 +16,17 @@ from fastgm.errors import InputError
 READERS = {
     "npy": numpy_files.open_npy,
     "npz": numpy_files.open_npz,
+    "safetensors": array_stores.open_safetensors,
+    "hdf5": array_stores.open_hdf5,
+    "zarr": array_stores.open_zarr,
+    "parquet": parquet_files.open_parquet,
+    "text": text_files.open_text,
+}
+LABEL_READERS = {
+    "npy": numpy_files.npy_labels,
+    "npz": numpy_files.npz_labels,
+    "parquet": parquet_files.parquet_labels,
+    "text": text_files.text_labels,
 }
 
 
@@ -23,9 +35,14 @@ def open_files(source: Any, name: str) -> Rows:
     name = str(source) if is_path(source) else name
     parts: list[Rows] = []
     for kind, files in itertools.groupby(find_files(source), lambda file: format_of(file[0])):
+        if kind == "image":
+            parts.append(open_images(name, list(dict.fromkeys(path for path, _ in files))))
+            continue
         for path, selector in files:
             with reading(str(path)):
                 parts.append(READERS[kind](path, selector))
+    # An empty shard may not know its width.
+    parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
     first = parts[0]
@@ -35,6 +52,16 @@ def open_files(source: Any, name: str) -> Rows:
             f"save them with shape (1, {len(first)}) or ({len(first)}, 1)"
         )
     return concatenate(matched(parts), name)
+
+
+def read_labels(source: Any) -> np.ndarray:
+    parts = []
+    for path, selector in find_files(source):
+        if (kind := format_of(path)) not in LABEL_READERS:
+            raise InputError(f"{path} cannot give labels; use .npy, .npz, CSV or Parquet")
+        with reading(str(path)):
+            parts.append(np.atleast_1d(LABEL_READERS[kind](path, selector)))
+    return np.concatenate(parts)
 
 
 def stored_moments(source: Any) -> tuple[np.ndarray, np.ndarray] | None:

@@ -27,7 +27,8 @@ def _require_same_shapes(sets: list[Rows]) -> None:
         if axes != first_axes:
             advice = "; transpose one (NHWC against NCHW)" if sorted(axes) == sorted(first_axes) else ""
             raise InputError(
-                f"{first.name} has samples of shape {first.shape[1:]} but {rows.name} has {rows.shape[1:]}{advice}"
+                f"{first.name} has samples of shape {first.shape[1:]} "
+                f"but {rows.name} has {rows.shape[1:]}{advice}"
             )
     for rows in sets:
         if rows.width != sets[0].width:

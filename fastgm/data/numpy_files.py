@@ -4,7 +4,7 @@ import itertools
 import operator
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,7 @@ def npy_labels(path: Path, key: str | None) -> np.ndarray:
 def open_npz(path: Path, key: str | None) -> Rows:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)
-        key = choose_key(str(path), key, {each: (item.shape, item.dtype) for each, item in layouts.items()})
+        key = choose_key(str(path), key, _described(layouts))
         name, layout = f"{path}:{key}", layouts[key]
         member = _checked_member(archive, key, layout)
     check_samples(name, layout.shape, layout.dtype)
@@ -53,11 +53,9 @@ def open_npz(path: Path, key: str | None) -> Rows:
 def npz_labels(path: Path, key: str | None) -> np.ndarray:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)
-        flat = {each: (item.shape, item.dtype) for each, item in layouts.items() if len(item.shape) == 1}
-        if key not in layouts:
-            key = choose_key(
-                str(path), key, flat or {each: (item.shape, item.dtype) for each, item in layouts.items()}
-            )
+        arrays = _described(layouts)
+        flat = {each: arrays[each] for each in arrays if len(layouts[each].shape) == 1 and key is None}
+        key = choose_key(str(path), key, flat or arrays)
         return _load(archive, key, layouts[key])
 
 
@@ -111,6 +109,10 @@ def _layouts(archive: zipfile.ZipFile) -> dict[str, Layout]:
     return layouts
 
 
+def _described(layouts: dict[str, Layout]) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    return {key: (layout.shape, layout.dtype) for key, layout in layouts.items()}
+
+
 def _checked_member(archive: zipfile.ZipFile, key: str, layout: Layout) -> zipfile.ZipInfo:
     member = archive.getinfo(f"{key}.npy")
     _check(
@@ -124,7 +126,7 @@ def _load(archive: zipfile.ZipFile, key: str, layout: Layout) -> np.ndarray:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _inflate(path: Path, member: str, layout: Layout, spans: list[tuple[int, int]]) -> Iterator[np.ndarray]:
+def _inflate(path: Path, member: str, layout: Layout, spans: list[tuple[int, int]]) -> Generator[np.ndarray]:
     step = rows_per_block(layout.shape)
     with zipfile.ZipFile(path) as archive, archive.open(member) as file:
         whole = None

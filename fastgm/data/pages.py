@@ -9,7 +9,7 @@ import mmap
 import os
 import sys
 import weakref
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ else:
     import resource
 
     _libc = ctypes.CDLL(None, use_errno=True)
-    _SPAN = [ctypes.c_void_p, ctypes.c_size_t]
+    _SPAN: list[Any] = [ctypes.c_void_p, ctypes.c_size_t]
     _libc.mmap.argtypes = [*_SPAN, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
     _libc.mmap.restype = ctypes.c_ssize_t
     _libc.munmap.argtypes = _SPAN

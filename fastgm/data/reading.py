@@ -46,6 +46,8 @@ def choose_key(name: str, key: str | None, arrays: Mapping[str, tuple[tuple[int,
     if key is not None:
         if key not in arrays:
             raise InputError(f"{name} has no array {key!r}; it holds {listing(arrays)}")
+        if any(key in pair and set(pair) <= set(arrays) for pair in MOMENT_KEYS.items()):
+            raise InputError(f"{name}:{key} is stored moments, which serve the Fréchet distance alone")
         return key
     moments = [each for pair in MOMENT_KEYS.items() if set(pair) <= set(arrays) for each in pair]
     axes = {each: len(shape) for each, (shape, dtype) in arrays.items() if is_real(dtype)}

@@ -13,6 +13,8 @@ from fastgm.errors import InputError
 
 # What `read` and `take` may return; compiled code reads exactly these.
 BLOCK_DTYPES = tuple(np.dtype(name) for name in ("uint8", "float16", "float32", "float64"))
+# A 4096 x 4096 colour image fits; a corrupt header's row would not fit in memory.
+MAX_FEATURES = 1 << 26
 
 
 @functools.cache
@@ -35,6 +37,10 @@ def check_samples(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise InputError(f"{name} is a single number, not rows of samples")
     if 0 in shape[1:]:
         raise InputError(f"{name} has no features: its shape is {shape}")
+    if math.prod(shape[1:]) > MAX_FEATURES:
+        raise InputError(
+            f"{name} has samples of shape {shape[1:]}, above the limit of {MAX_FEATURES:,} features"
+        )
 
 
 class Rows(ABC):
@@ -268,8 +274,8 @@ class ConcatenatedRows(Rows):
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         if (indices[1:] < indices[:-1]).any():
-            ascending, positions = np.unique(indices, return_inverse=True)
-            return self.take(ascending)[positions]
+            ascending, order = np.unique(indices, return_inverse=True)
+            return self.take(ascending)[order]
         block = np.empty((len(indices), self.width), self.dtype)
         pieces = self._split_indices(indices)
         # Every hint before any copy, so that the disk has many requests to work on.

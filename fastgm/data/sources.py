@@ -6,6 +6,7 @@ import numpy as np
 
 from fastgm.data.files import open_files
 from fastgm.data.matching import matched
+from fastgm.data.objects import object_rows
 from fastgm.data.paths import is_paths
 from fastgm.data.rows import ArrayRows, Rows, check_samples
 from fastgm.errors import InputError
@@ -25,7 +26,7 @@ def as_rows(samples: Samples, name: str) -> Rows:
     elif is_paths(samples):
         rows = open_files(samples, name)
     else:
-        rows = as_rows(np.asarray(samples), name)
+        rows = object_rows(samples, name)
     if not rows.shape[0]:
         raise InputError(f"{rows.name} has no rows")
     return rows
