@@ -3,15 +3,14 @@
 Their size follows from the shape alone, so neither threads nor the memory budget can change a result.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from typing import TypeVar
 
 from fastgm.data import Rows
-from fastgm.engine.settings import current
+from fastgm.engine.runner import run_tasks
 
-Product = TypeVar("Product")
+Part = TypeVar("Part")
+Total = TypeVar("Total")
 
 BLOCK_VALUES = 2**20
 MOST_ROWS = 2**14
@@ -32,18 +31,28 @@ def row_blocks(rows: Rows, size: int | None = None) -> list[tuple[int, int]]:
     return [(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
 
 
-def block_products(
-    function: Callable[[Rows, int, int], Product], rows: Rows, blocks: list[tuple[int, int]]
-) -> Iterator[Product]:
-    """`function(rows, start, stop)` for each block in order, reading some while others are multiplied."""
-    settings = current()
-    task_bytes = 24 * rows.width * product_block_rows(rows.width)
-    workers = max(1, min(settings.thread_count, settings.memory_budget // task_bytes))
-    running: deque[Future[Product]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for block in blocks:
-            running.append(pool.submit(function, rows, *block))
-            if len(running) > workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+def fold_products(
+    product: Callable[[Rows, int, int], Part],
+    add: Callable[[Total, Part], Total],
+    total: Total,
+    rows: Rows,
+    blocks: list[tuple[int, int]],
+    *,
+    label: str,
+) -> Total:
+    """Add `product(rows, start, stop)` of each block to `total` in order. Reading overlaps multiplying."""
+
+    def merge(_: tuple[int, int], part: Part) -> None:
+        nonlocal total
+        total = add(total, part)
+
+    task_bytes = 8 * rows.width * (product_block_rows(rows.width) + rows.width)
+    run_tasks(
+        lambda block: product(rows, *block),
+        blocks,
+        merge,
+        label=label,
+        total=len(blocks),
+        task_bytes=task_bytes,
+    )
+    return total

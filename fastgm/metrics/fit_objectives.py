@@ -39,7 +39,8 @@ class DensityObjective:
             return -float(log_ratios.mean())
         # JSD = ln 2 - E_q[log(1 + r) + r log(1 + 1/r)] / 2. Past e^±40 the last term is 0 or 1.
         ratios = np.exp(np.clip(log_ratios, -40, 40))
-        return math.log(2) - float(np.mean(np.logaddexp(0, log_ratios) + ratios * np.log1p(1 / ratios))) / 2
+        terms = np.logaddexp(0, log_ratios) + ratios * np.log1p(1 / ratios)
+        return max(math.log(2) - float(terms.mean()) / 2, 0.0)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fastgm.errors import InputError
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 SEARCH_ROWS = 8192  # The size is chosen on this many rows; the chosen mixture is then fitted to all.
 MOST_STEPS = 200
+OUTLIER_NATS = 50
 SMALLEST_GAIN = 2e-5  # Nats per row and step.
 
 
@@ -58,24 +59,28 @@ def partition(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nd
 def estimate_density(points: np.ndarray, name: str, rng: np.random.Generator) -> Mixture:
     width = points.shape[1]
     search = points[rng.permutation(len(points))[: max(SEARCH_ROWS, 20 * width)]]
-    ridge = _ridge(search, name)
+    spacing = _spacing(search, name)
     parameters_each = (width + 1) * (width + 2) / 2
     tried: list[tuple[float, Mixture]] = []
     for size in SIZES:
         if size * (width + 2) > len(search):
             break
         labels = partition(search, size, rng)
-        mixture, log_likelihood = _run_em(search, labels == np.arange(size)[:, None], ridge)
+        mixture, log_likelihood = _run_em(search, labels == np.arange(size)[:, None], spacing)
         penalty = len(mixture.means) * parameters_each * math.log(len(search)) / 2
         tried.append((penalty - log_likelihood * len(search), mixture))
         best = int(np.argmin([score for score, _ in tried]))
         if len(tried) - best > 3:
             break
-    return _run_em(points, tried[best][1].explain(points)[1], ridge)[0]
+    mixture = tried[best][1]
+    log_densities, shares = mixture.explain(points)
+    # An outlier that the search never saw has no component of its own, and would wreck another's.
+    usual = log_densities > mixture.log_density(search).min() - OUTLIER_NATS
+    return _run_em(points[usual], shares[:, usual], spacing)[0]
 
 
-def _ridge(points: np.ndarray, name: str) -> float:
-    """A variance far below the spacing of the rows, which keeps a component from collapsing on one."""
+def _spacing(points: np.ndarray, name: str) -> float:
+    """The typical distance from a row to its nearest distinct neighbour."""
     distinct = np.unique(points, axis=0)
     if 2 * len(distinct) < len(points):
         raise InputError(f"most rows of {name} are repeats, so it has no density; dequantize it first")
@@ -83,14 +88,13 @@ def _ridge(points: np.ndarray, name: str) -> float:
         raise InputError(
             f"{name} has constant or dependent columns, so it has no density; drop them, or fit by kl or mmd"
         )
-    spacing = np.median(KDTree(distinct).query(points[:256], k=2)[0][:, 1])
-    return 1e-4 * float(spacing) ** 2 / points.shape[1]
+    return float(np.median(KDTree(distinct).query(points[:256], k=2)[0][:, 1]))
 
 
-def _run_em(points: np.ndarray, shares: np.ndarray, ridge: float) -> tuple[Mixture, float]:
+def _run_em(points: np.ndarray, shares: np.ndarray, spacing: float) -> tuple[Mixture, float]:
     previous = -math.inf
     for _ in range(MOST_STEPS):
-        mixture = _maximize(points, shares, ridge)
+        mixture = _maximize(points, shares, spacing)
         log_densities, shares = mixture.explain(points)
         current = float(log_densities.mean())
         if abs(current - previous) < SMALLEST_GAIN:
@@ -99,10 +103,10 @@ def _run_em(points: np.ndarray, shares: np.ndarray, ridge: float) -> tuple[Mixtu
     return mixture, current
 
 
-def _maximize(points: np.ndarray, shares: np.ndarray, ridge: float) -> Mixture:
+def _maximize(points: np.ndarray, shares: np.ndarray, spacing: float) -> Mixture:
     width = points.shape[1]
     counts = shares.sum(axis=1)
-    kept = counts >= width + 1  # Fewer rows cannot give a covariance.
+    kept = counts > 0.5
     counts, shares = counts[kept], shares[kept] / counts[kept, None]
     means, columns = shares @ points, np.ascontiguousarray(points.T)
     covariances = np.empty((len(means), width, width))
@@ -110,6 +114,8 @@ def _maximize(points: np.ndarray, shares: np.ndarray, ridge: float) -> Mixture:
         centred = columns - mean[:, None]
         covariances[index] = (centred * share) @ centred.T
     variances, axes = np.linalg.eigh(covariances)
-    variances = np.maximum(variances, ridge)
+    # A component may be much thinner than the rows' spacing only if many rows vouch for it.
+    floors = np.maximum(spacing**2 / (width * counts**3), np.spacing(variances[:, -1]))
+    variances = np.maximum(variances, floors[:, None])
     log_heights = np.log(counts / counts.sum()) - np.log(2 * math.pi * variances).sum(axis=1) / 2
     return Mixture(means, axes.mT / np.sqrt(variances)[:, :, None], log_heights)

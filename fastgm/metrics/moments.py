@@ -10,7 +10,7 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
 from fastgm.data.matching import matched
 from fastgm.errors import InputError
-from fastgm.metrics.blocks import block_products, product_block_rows, row_blocks
+from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.covariance import computed_factor, require_matrix_memory, stored_factor
 from fastgm.results import Result
 
@@ -110,16 +110,10 @@ class Moments:
             if waiting:
                 rows = concatenate([ArrayRows(layout.name, np.concatenate(waiting)), rows], rows.name)
             *full, last = row_blocks(rows, size)
-            for block_sums in block_products(_sums_of, rows, full):
-                sums = _combined(sums, block_sums)
+            sums = fold_products(_sums_of, _combined, sums, rows, full, label="moments")
             waiting = [rows.read_float64(*last)]
-        self.count, self._layout, self._sums, self._waiting, self._computed = (
-            count,
-            layout,
-            sums,
-            waiting,
-            None,
-        )
+        self.count, self._layout, self._sums, self._waiting = count, layout, sums, waiting
+        self._computed = None
         return self
 
     def merge(self, other: "Moments") -> Self:

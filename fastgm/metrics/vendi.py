@@ -1,13 +1,14 @@
 """The Vendi score: the effective number of distinct samples."""
 
 import math
+import operator
 
 import numpy as np
 from scipy.special import entr
 
 from fastgm.data import Rows, Samples, as_rows
 from fastgm.errors import InputError
-from fastgm.metrics.blocks import block_products, product_block_rows, row_blocks
+from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.covariance import require_matrix_memory
 from fastgm.results import Estimate
 
@@ -25,9 +26,9 @@ def vendi_score(samples: Samples) -> Estimate:
         unit = _unit_rows(rows, 0, len(rows))
         products = unit @ unit.T
     else:
-        products = np.zeros((rows.width, rows.width))
-        for part in block_products(_feature_products, rows, row_blocks(rows, product_block_rows(rows.width))):
-            products += part
+        blocks = row_blocks(rows, product_block_rows(rows.width))
+        zero = np.zeros((rows.width, rows.width))
+        products = fold_products(_feature_products, operator.iadd, zero, rows, blocks, label="Vendi score")
     eigenvalues = np.maximum(np.linalg.eigvalsh(products), 0)
     entropy = float(entr(eigenvalues / eigenvalues.sum()).sum())
     return Estimate(name="Vendi score", value=math.exp(entropy), settings={"n": len(rows)})

@@ -81,6 +81,19 @@ def test_finds_the_heaviest_of_several_tight_far_modes(rng, objective):
     assert (*fit.mean, fit.std) == pytest.approx((2000, 0.01), abs=0.001)
 
 
+@pytest.mark.parametrize("objective", ["js", "reverse_kl", "mmd"])
+@pytest.mark.parametrize("count", [3000, 40_000])
+def test_outliers_do_not_move_the_robust_fits(rng, objective, count):
+    samples = np.vstack([rng.normal(size=(count, 2)), [[1e9, 1e9], [-1e5, 1e7], [500, 0]]])
+    fit = gm.fit_gaussian(samples, objective=objective)
+    assert (*fit.mean, fit.std) == pytest.approx((0, 0, 1), abs=0.05)
+
+
+def test_column_on_another_scale(rng):
+    fit = gm.fit_gaussian(rng.normal(size=(4000, 2)) * [1e6, 1], objective="reverse_kl")
+    assert fit.std == pytest.approx(np.sqrt(2), abs=0.05)
+
+
 def test_bounded_support(rng):
     samples = rng.random(1000)
     grid = np.linspace(-2, 3, 5001)
