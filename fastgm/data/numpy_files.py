@@ -96,7 +96,10 @@ def _npy_layout(path: Path, key: str | None) -> Layout:
         raise InputError(f"{path} holds a single array, so takes no :{key}")
     with path.open("rb") as file:
         layout = _header(file)
-    _check(layout, path.stat().st_size, str(path))
+        _check(layout, path.stat().st_size, str(path))
+        file.seek(layout.offset + layout.size)
+        if file.read(8).startswith(np.lib.format.MAGIC_PREFIX):
+            raise InputError(f"{path} holds several arrays, one after another; save each in its own file")
     return layout
 
 

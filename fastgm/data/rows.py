@@ -15,6 +15,8 @@ from fastgm.errors import InputError
 BLOCK_DTYPES = tuple(np.dtype(name) for name in ("uint8", "float16", "float32", "float64"))
 # A 4096 x 4096 colour image fits; a corrupt header's row would not fit in memory.
 MAX_FEATURES = 1 << 26
+# HDF5 and Zarr headers can claim any number of rows without storing one.
+MAX_ROWS = 10**11
 
 
 @functools.cache
@@ -37,6 +39,8 @@ def check_samples(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise InputError(f"{name} is a single number, not rows of samples")
     if 0 in shape[1:]:
         raise InputError(f"{name} has no features: its shape is {shape}")
+    if shape[0] > MAX_ROWS:
+        raise InputError(f"{name} claims {shape[0]:,} rows, above the limit of {MAX_ROWS:,}")
     if math.prod(shape[1:]) > MAX_FEATURES:
         raise InputError(
             f"{name} has samples of shape {shape[1:]}, above the limit of {MAX_FEATURES:,} features"

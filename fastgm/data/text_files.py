@@ -7,6 +7,7 @@ when a later row is longer, and takes the 0,1,2 header that pandas writes for da
 import glob
 import itertools
 import re
+import statistics
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ from fastgm.errors import InputError, one_of
 
 Record: TypeAlias = tuple[str | None, ...]
 
-HEAD_RECORDS = 100
+HEAD_RECORDS = 30
+SPARE_CELLS = 4
+MAX_COLUMNS = 16_384
 BATCH_CELLS = 1 << 17
 FLOAT64 = np.dtype(np.float64)
 OPTIONS = {"header": ("yes", "no"), "decimal": ("point", "comma")}
@@ -50,6 +53,11 @@ def open_text(path: Path, selector: str | None) -> Rows:
     # Only parsing tells the number of rows, so keep what it yields.
     values = spill(_numbers(table, chosen), FLOAT64).reshape(-1, len(chosen))
     refuse_identifiers(table.name, list(chosen.values()), values[:1000], terms)
+    # A spreadsheet's row of totals gives itself away by its label, unless that column was dropped.
+    if len(chosen) < table.width and len(values) > 3 and _ends_in_totals(values):
+        raise InputError(
+            f"row {len(values) - 1} of {table.name} is the total of the rows above it; remove it"
+        )
     rows = DecodedRows(table.name, values.shape, FLOAT64, partial(_decode, table, chosen), None)
     rows.spilled = PagedRows(table.name, values)
     rows.columns = tuple(chosen.values()) if has_header else None
@@ -71,6 +79,12 @@ def text_labels(path: Path, selector: str | None) -> np.ndarray:
     return labels
 
 
+def _ends_in_totals(values: np.ndarray) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = values[:-1].sum(axis=0)
+    return bool(np.count_nonzero(totals) > 1 and np.allclose(totals, values[-1], rtol=1e-6, atol=0))
+
+
 def _split_options(selector: str | None) -> tuple[list[str], dict[str, str]]:
     terms, options = [], {}
     for term in split_terms(selector):
@@ -85,25 +99,27 @@ def _split_options(selector: str | None) -> tuple[list[str], dict[str, str]]:
 def _connect() -> Any:
     import duckdb
 
-    connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    limits = {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
+    connection = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})
     return connection.execute("set enable_progress_bar = false")
 
 
 def _records(path: Path, delimiter: str, width: int) -> Generator[Record]:
-    """The records that are not blank, each with one spare cell that shows if it is too long."""
+    """The records that are not blank, with spare cells that show if one is too long."""
     query = """from read_csv(?, delim = ?, columns = ?, auto_detect = false, header = false, quote = '"',
-        escape = '"', null_padding = true, strict_mode = false, parallel = false, hive_partitioning = false)"""
-    columns = {f"c{index}": "VARCHAR" for index in range(width + 1)}
+        escape = '"', null_padding = true, strict_mode = false, parallel = false,
+        hive_partitioning = false)"""
+    columns = {f"c{index}": "VARCHAR" for index in range(width + SPARE_CELLS)}
     with _connect() as connection:
         connection.execute(query, [glob.escape(str(path)), delimiter, columns])
         while batch := connection.fetchmany(max(1, BATCH_CELLS // width)):
             yield from (record for record in batch if any(cell and cell.strip() for cell in record))
 
 
-def _dialect(path: Path) -> tuple[str, int, list[list[str]]]:
-    """The delimiter, the number of columns and the first records."""
+def _dialect(path: Path) -> tuple[str, list[list[str]]]:
+    """The delimiter and the first records."""
     query = """select Delimiter, len(Columns) from sniff_csv(?, header = false, all_varchar = true,
-        ignore_errors = true, sample_size = 200{})"""
+        null_padding = true, strict_mode = false, sample_size = 30, quote = '"', escape = '"', comment = ''{})"""
     found = []
     # The sniffer tries no spaces, and splits at decimal commas; then its cells are not numbers.
     for forced in ([], ["\t"], [";"], [","], [" "]):
@@ -117,7 +133,7 @@ def _dialect(path: Path) -> tuple[str, int, list[list[str]]]:
             ]
         cells = [cell for record in head[len(head) // 2 :] for cell in record if cell]
         share = sum(map(_is_number, cells)) / max(len(cells), 1)
-        found.append((share, delimiter, width, head))
+        found.append((share, delimiter, head))
         if share == 1 or not any(re.search(r"\d[\t;, ]+[-+]?\d", cell) for cell in cells):
             break
     return max(found, key=lambda each: each[0])[1:]
@@ -133,16 +149,26 @@ def _inspect(path: Path, options: dict[str, str], labels: bool = False) -> tuple
     """The table's layout, its columns' names (positions, if it has no header) and whether it has one."""
     name, path = str(path), path.absolute()
     with path.open(encoding="utf-8") as file:
-        if not file.read(1 << 16).strip():
-            raise InputError(f"{name} has no rows")
-    delimiter, width, head = _dialect(path)
+        opening = file.read(1 << 20)
+    if not opening.strip():
+        raise InputError(f"{name} has no rows")
+    # DuckDB sets memory aside for each column before it reads a row.
+    if (
+        max(
+            line.count(mark) for line in opening.split("\n", HEAD_RECORDS)[:HEAD_RECORDS] for mark in ",;|\t "
+        )
+        > MAX_COLUMNS
+    ):
+        raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns; save rows this wide as .npy")
+    delimiter, head = _dialect(path)
     if not head:
         raise InputError(f"{name} has no rows")
-    # Columns that are empty throughout come from a delimiter at the end of each line.
-    while width > 1 and not any(record[width - 1] or record[width] for record in head):
-        width -= 1
+    # Empty cells at the end do not count: some programs end each line with a delimiter.
+    lengths = [max(index for index, cell in enumerate(record, 1) if cell) for record in head]
+    usual = max(statistics.multimode(lengths))
+    titles = next((i for i, record in enumerate(head) if not _is_title(record[: lengths[i]], usual)), 0)
+    width = max(usual, lengths[titles])
     head = [record[:width] for record in head]
-    titles = next((index for index, record in enumerate(head) if not _is_title(record)), 0)
     first, body = head[titles], head[titles + 1 :]
     has_header = options["header"] == "yes" if "header" in options else _is_header(name, first, body)
     columns = [first[0].removeprefix("# "), *first[1:]] if has_header else list(map(str, range(width)))
@@ -154,11 +180,9 @@ def _inspect(path: Path, options: dict[str, str], labels: bool = False) -> tuple
     return Table(name, path, delimiter, width, titles + has_header, decimal == "comma"), columns, has_header
 
 
-def _is_title(record: list[str]) -> bool:
-    """Text that does not span the table. A header's first cell may be empty, above an index."""
-    if any(map(_is_number, record)):
-        return False
-    return not record[-1] or (len(record) == 1 and record[0].startswith("#"))
+def _is_title(cells: list[str], width: int) -> bool:
+    """Text that does not span the table."""
+    return not any(map(_is_number, cells)) and (len(cells) < width or cells == ["sep="])
 
 
 def _is_header(name: str, first: list[str], body: list[list[str]]) -> bool:
@@ -214,10 +238,14 @@ def _decode(table: Table, chosen: dict[int, str], spans: list[tuple[int, int]]) 
 
 def _convert(table: Table, chosen: dict[int, str], batch: Sequence[Record], start: int) -> np.ndarray:
     for row, record in enumerate(batch, start):
-        if (record[-1] or "").strip():
+        if any(cell and cell.strip() for cell in record[table.width :]):
             raise InputError(
                 f"row {row} of {table.name} has more cells than the table's {table.width} columns"
             )
+        if len(chosen) < table.width and any(
+            _swallows_rows(table, cell) for cell in record if cell and "\n" in cell
+        ):
+            raise InputError(f"row {row} of {table.name} opens a quote that takes in the rows after it")
     if not table.decimal_comma:
         try:
             block = np.array(batch, object)[:, list(chosen)].astype(np.float64)
@@ -231,6 +259,12 @@ def _convert(table: Table, chosen: dict[int, str], batch: Sequence[Record], star
             for row, record in enumerate(batch, start)
         ]
     )
+
+
+def _swallows_rows(table: Table, cell: str) -> bool:
+    """Whether a cell's last line reads as a row. DuckDB lets a quote stay open."""
+    cells = cell.splitlines()[-1].split(table.delimiter)
+    return len(cells) >= table.width and any(map(_is_number, cells))
 
 
 def _number(table: Table, row: int, column: str, cell: str | None) -> float:

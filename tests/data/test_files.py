@@ -89,7 +89,13 @@ def test_absurd_headers_and_pickles(folder):
     assert_refused("x.npz", "header claims")
     with pytest.importorskip("h5py").File("x.h5", "w") as file:
         file.create_dataset("x", (10**6, 10**12), "f4", chunks=(1, 100))
-    assert_refused("x.h5", "features")
+        file.create_dataset("y", (10**15, 3), "f4", chunks=(100, 3))
+    assert_refused("x.h5:x", "features")
+    assert_refused("x.h5:y", "claims .* rows")
+    with (folder / "appended.npy").open("wb") as file:
+        np.save(file, np.eye(2))
+        np.save(file, np.eye(2))
+    assert_refused("appended.npy", "several arrays")
     np.save("objects.npy", np.array([{}]))
     assert_refused("objects.npy", "pickled")
     (folder / "x.pt").write_bytes(pickle.dumps([1]))

@@ -24,6 +24,7 @@ def write(tmp_path):
         ("My export\n\na\tb\n1.5\t-2\n0.25\t4\n5\t6.5\n", ""),
         ('Title,,\n,,\na,b,\n"1.5", -2,\n0.25,4,\n5,6.5,\n', ""),
         ("1,5;-2,0\n0,25;4,0\n5,0;6,5\n", ""),
+        ("sep=;\na;b\r\n1.5;-2\n0.25;4\r\n5;6.5\n", ""),
         ("1.5 -2\n0.25 4\n5 6.5\n", ""),
         ("0,1\n1.5,-2\n0.25,4\n5,6.5\n", ""),
         (",0,1\n7,1.5,-2\n3,0.25,4\n9,5,6.5\n", ""),
@@ -42,7 +43,7 @@ def test_spellings_of_one_table(write, text, selector):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b\n1,2\n3,4,5\n", "row 0 .* no value|row 1 .* more cells"),
+        ("a,b\n1,2\n3,4,5\n", "row 1 .* more cells"),
         ("a,b,c\n1,2,3\n4,5\n7,8,9\n1,2,3\n", "row 1 .* no value in column 'c'"),
         ("a,b\n1,2\n3,4,,5\n7,8\n1,2\n", "row 1 .* more cells"),
         ("1,oops\n3,4\n5,6\n", "row 0 .* 'oops'"),
@@ -52,6 +53,8 @@ def test_spellings_of_one_table(write, text, selector):
         ("0,0.5\n1,0.5\n2,0.5\n", "'0' .* index or id"),
         ("0,1,2\n5,3,8\n4,4,1\n", "header=yes"),
         ("a;b\n1,234;5\n7;8\n", "thousands"),
+        (",a,b\n0,1,2\n1,5,3\n2,4,4\nTotal,10,9\n", "row 3 .* total"),
+        pytest.param("1," * 20_000, "more than 16,384 columns", id="wide"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("1,2\n" * 300 + '"3,4\n5,6\n', "x.csv"),
     ],
@@ -72,3 +75,8 @@ def test_a_long_table_keeps_every_bit(tmp_path, rng):
     x = rng.normal(size=(3000, 50))
     np.savetxt(tmp_path / "x.txt", x)
     np.testing.assert_array_equal(everything(tmp_path / "x.txt"), x)
+
+
+def test_an_open_quote_in_a_dropped_column_loses_no_rows(write):
+    assert_refused(write('a,b,note\n1,2,x\n1,2,"x\n3,4,y\n5,6,z\n') + ":-note", "row 1 .* quote")
+    assert everything(write('a,b,note\n1,2,"two\nlines"\n3,4,y\n') + ":-note").tolist() == [[1, 2], [3, 4]]
