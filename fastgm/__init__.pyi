@@ -22,7 +22,7 @@ from .metrics.likelihood import bits_per_dimension as bits_per_dimension
 from .metrics.likelihood import compare_log_likelihoods as compare_log_likelihoods
 from .metrics.likelihood import discrete_log_likelihood as discrete_log_likelihood
 from .metrics.likelihood import mixture_log_likelihood as mixture_log_likelihood
-from .metrics.mmd import mmd2 as mmd2
+from .metrics.mmd.estimate import mmd2 as mmd2
 from .metrics.moments import Moments as Moments
 from .metrics.neighbors import nearest_neighbors as nearest_neighbors
 from .metrics.parzen import parzen as parzen
@@ -30,3 +30,5 @@ from .metrics.quantization import dequantize as dequantize
 from .metrics.quantization import reduce_bit_depth as reduce_bit_depth
 from .metrics.vendi import vendi_score as vendi_score
 from .results import Estimate as Estimate
+
+__version__: str

@@ -42,6 +42,11 @@ def current() -> Settings:
     return _current.get(Settings())
 
 
+def adopt(settings: Settings) -> None:
+    """For a new worker thread, which inherits no context."""
+    _current.set(settings)
+
+
 @contextmanager
 def config(
     *,

@@ -1,0 +1,5 @@
+import sys
+
+from fastgm.cli import main
+
+sys.exit(main())

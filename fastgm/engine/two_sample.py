@@ -1,0 +1,167 @@
+"""The kernel matrices of two samples, reduced to their moments, in a format accurate enough for an MMD.
+
+All three matrices share one packing. Rounding then acts like a slightly different kernel, and its
+errors cancel between them as the kernel's own values do: they are the same small share of the
+standard error at any sample size.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgm.data import Rows, concatenate
+from fastgm.engine import settings
+from fastgm.engine.memo import remember
+from fastgm.engine.passes import pair_matrix, run_pass
+from fastgm.engine.survey import choose_frame, is_small, lengths_of, sample, sample_indices
+from fastgm.formulas import kernel_values
+from fastgm.kernels import Kernel
+from fastgm.reductions.kernel_moments import KernelMoments
+from fastgm.tiles.exact import exact_pairs
+from fastgm.tiles.formats import FLOAT32, FLOAT64, SUM_FORMATS
+from fastgm.tiles.packing import LONGEST, Packing
+from fastgm.tiles.sweep import Pairs
+
+PILOT_ROWS = 64
+OFFSET_PAIRS = 15
+# The promise is 1% of a standard error; this leaves five standard deviations of room.
+TOLERABLE_NOISE = 0.002
+# And 1e-5 of the value.
+TOLERABLE_BIAS = 3e-6
+
+
+@dataclass(frozen=True)
+class MatrixMoments:
+    """A kernel matrix as mean + row effect + column effect + residual.
+
+    The first axis is the bandwidth; where there are several, a last entry is for their sum.
+    """
+
+    mean: np.ndarray
+    row_effects: np.ndarray
+    column_effects: np.ndarray
+    # NaN where there are too few rows to tell.
+    residual_variance: np.ndarray
+
+
+def with_sum(per_bandwidth: np.ndarray) -> np.ndarray:
+    if len(per_bandwidth) == 1:
+        return per_bandwidth
+    return np.concatenate([per_bandwidth, per_bandwidth.sum(axis=0, keepdims=True)])
+
+
+def moments_between(x: Rows, y: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
+    n, m = len(x), len(y)
+    offsets, x_sums, y_sums, squares = _sums(x, y, kernel, packing, Pairs.ALL)
+    mean = x_sums.sum(axis=1) / (n * m)
+    rows, columns = x_sums / m - mean[:, None], y_sums / n - mean[:, None]
+    with np.errstate(all="ignore"):
+        residual = squares - n * m * mean**2 - m * (rows**2).sum(axis=1) - n * (columns**2).sum(axis=1)
+        return MatrixMoments(offsets + mean, rows, columns, np.maximum(residual, 0) / ((n - 1) * (m - 1)))
+
+
+def moments_within(x: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
+    """Without the diagonal, centred as for a U-statistic."""
+
+    def compute() -> dict[str, np.ndarray]:
+        n = len(x)
+        offsets, as_lane, as_row, squares = _sums(x, x, kernel, packing, Pairs.UNORDERED)
+        sums = as_lane + as_row
+        mean = sums.sum(axis=1) / (n * (n - 1))
+        effects = (sums - (n - 1) * mean[:, None]) / max(n - 2, 1)
+        with np.errstate(all="ignore"):
+            residual = 2 * squares - n * (n - 1) * mean**2 - 2 * (n - 2) * (effects**2).sum(axis=1)
+        variance = np.maximum(residual, 0) / (n * (n - 3) if n > 3 else np.nan)
+        return {"mean": offsets + mean, "effects": effects, "variance": variance}
+
+    found = remember(x, f"kernel moments/{kernel!r}/{packing.format.name}/{packing.frame.digest()}", compute)
+    return MatrixMoments(found["mean"], found["effects"], found["effects"], found["variance"])
+
+
+def _sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing, pairs: Pairs) -> list[np.ndarray]:
+    left, right = (side.take(sample_indices(len(side), OFFSET_PAIRS)) for side in (lanes, rows))
+    picks = np.arange(OFFSET_PAIRS)
+    few = exact_pairs(left, right, picks % len(left), (picks + 1) % len(right), distances=packing.distances)
+    offsets = np.sort(kernel_values(kernel.formula(), few))[:, OFFSET_PAIRS // 2]
+    with np.errstate(all="ignore"):
+        reduction = KernelMoments(packing, kernel, offsets, len(lanes), len(rows))
+        run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
+        sums = [with_sum(part) for part in (reduction.offsets, reduction.lane_sums, reduction.row_sums)]
+    return [*sums, reduction.squares[: len(sums[0])]]
+
+
+def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> Packing:
+    """The fastest format that a float64 sample of the three matrices shows to be accurate enough.
+
+    `survey` reads every row first, to refuse bad ones at once and to put the farthest in the sample.
+    """
+    frame = choose_frame(x, centred=kernel.uses_distances)
+    exact = Packing(FLOAT64, frame, kernel.uses_distances)
+    pooled = len(x) + len(y)
+    if settings.current().precision == "float64" or is_small(pooled, pooled // 2, x.width):
+        return exact
+    ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
+    farthest = []
+    for side in (x, y) if survey else ():
+        lengths = lengths_of(side, frame)
+        if lengths.max() >= LONGEST:
+            return exact
+        farthest.append(side.select(_farthest(lengths)))
+    pilot = concatenate([*ordinary, *farthest], "the sample")
+    truth = _kernel_matrices(pilot, kernel, exact)
+    for format in (FLOAT32,) if kernel.has_kink else SUM_FORMATS[:-1]:
+        packing = Packing(format, frame, kernel.uses_distances)
+        with np.errstate(all="ignore"):
+            errors = _kernel_matrices(pilot, kernel, packing) - truth
+            if _is_accurate(truth, errors, *map(len, ordinary)):
+                return packing
+    return exact
+
+
+def _farthest(lengths: np.ndarray) -> np.ndarray:
+    """Neighbours in the order of length, at growing ranks: a small, tight, distant cluster gives two."""
+    count = min(len(lengths), max(len(lengths) // 16, 2))
+    order = np.argpartition(lengths, -count)[-count:]
+    order = order[np.argsort(-lengths[order])]
+    ranks = np.unique(np.geomspace(1, count, 16).astype(int)) - 1
+    return np.sort(order[np.union1d(ranks, np.minimum(ranks + 1, count - 1))])
+
+
+def _kernel_matrices(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
+    values = kernel_values(kernel.formula(packing.unit), pair_matrix(packing, rows, rows))
+    return with_sum(values.astype(np.float64))
+
+
+def _is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
+    """The pilot's first n rows are typical of x and its next m of y."""
+    x, y, typical, everything = slice(n), slice(n, n + m), slice(n + m), slice(None)
+    value, bias, spread, noise = 0.0, 0.0, 0.0, 0.0
+    for rows, columns, weight in ((x, x, 1), (y, y, 1), (x, y, -2)):
+        mean, variance = _mean_and_residual(truth[:, rows, columns], rows == columns)
+        mean_error, error_variance = _mean_and_residual(errors[:, rows, columns], rows == columns)
+        share = 2 * abs(weight) / errors[0, rows, columns].size
+        value, bias = value + weight * mean, bias + weight * mean_error
+        spread, noise = spread + share * variance, noise + share * error_variance
+    # The pilot's own MMD is off by this much through noise alone, which a full pass averages away.
+    effects = errors[:, typical, x].mean(axis=2) - errors[:, typical, y].mean(axis=2)
+    chance = np.sqrt(noise + 4 * effects[:, x].var(axis=1) / n + 4 * effects[:, y].var(axis=1) / m)
+    unbiased = np.abs(bias) <= np.maximum(4 * chance, TOLERABLE_BIAS * np.abs(value))
+    pooled_spread, pooled_noise = (_mean_and_residual(m[:, everything], True)[1] for m in (truth, errors))
+    quiet = (noise <= TOLERABLE_NOISE**2 * spread) & (pooled_noise <= TOLERABLE_NOISE**2 * pooled_spread)
+    # Kernel values that are all 0 here may have underflowed where it matters.
+    return bool((unbiased & quiet & (pooled_spread > 1e-60)).all())
+
+
+def _mean_and_residual(matrices: np.ndarray, skip_diagonal: bool) -> tuple[np.ndarray, np.ndarray]:
+    if skip_diagonal:
+        size = matrices.shape[1]
+        own = np.arange(size)
+        matrices = matrices.copy()
+        matrices[:, own, own] = 0
+        rows = matrices.sum(axis=2) / (size - 1)
+        mean = rows.mean(axis=1)
+        matrices[:, own, own] = 2 * rows - mean[:, None]
+    else:
+        mean = matrices.mean(axis=(1, 2))
+    centred = matrices - matrices.mean(axis=1, keepdims=True)
+    return mean, centred.var(axis=2).mean(axis=1)

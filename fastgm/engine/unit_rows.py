@@ -1,0 +1,42 @@
+"""Rows scaled to length 1, on demand. Half their squared distance is the cosine distance."""
+
+import numpy as np
+
+from fastgm.data import ArrayRows, Rows
+from fastgm.data.rows import DerivedRows
+from fastgm.errors import InputError
+from fastgm.tiles.frame import SHORTEST_DISTANCE, Frame, padded
+from fastgm.tiles.packing import row_lengths
+
+
+class UnitRows(DerivedRows):
+    def __init__(self, parent: Rows) -> None:
+        super().__init__(parent, len(parent))
+        self.dtype = np.dtype(np.float64)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return _normalised(self.parent.section(start, stop))
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return _normalised(self.parent.select(indices))
+
+    def locate(self, row: int) -> str:
+        return self.parent.locate(row)
+
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return UnitRows(self.parent.detach_range(start, stop))
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return UnitRows(self.parent.detach_indices(indices))
+
+
+def _normalised(rows: Rows) -> np.ndarray:
+    block, origin = rows.read(0, len(rows)), Frame(np.zeros(padded(rows.width)), 1.0)
+    try:
+        lengths = row_lengths(ArrayRows(rows.name, block), origin)
+    except InputError:
+        # Again, for a message with the user's own row number.
+        lengths = row_lengths(rows, origin)
+    if lengths.min() < SHORTEST_DISTANCE:
+        raise InputError(f"{rows.locate(int(lengths.argmin()))} is zero, so it has no direction for a cosine")
+    return block / lengths[:, None]

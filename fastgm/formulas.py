@@ -1,0 +1,87 @@
+"""The kernels' formulas as compiled code sees them. `kernels` has the classes that users see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.jit import compiled, implements
+from fastgm.simd.exponential import exp2
+from fastgm.simd.processor import WIDTH
+from fastgm.simd.strips import Strip, load, maximum, square_root, store
+
+
+class GaussianFormula(NamedTuple):
+    scales: np.ndarray
+
+
+class LaplaceFormula(NamedTuple):
+    scales: np.ndarray
+
+
+class InverseMultiquadricFormula(NamedTuple):
+    scales: np.ndarray
+
+
+class EnergyFormula(NamedTuple):
+    scales: np.ndarray
+
+
+class PolynomialFormula(NamedTuple):
+    scales: np.ndarray
+    coef0: float
+    degree: int
+
+
+# `scales` has one entry for each bandwidth.
+Formula = GaussianFormula | LaplaceFormula | InverseMultiquadricFormula | EnergyFormula | PolynomialFormula
+
+
+def evaluate(formula: Formula, scale: float, pairs: Strip) -> Strip:
+    """Kernel values from squared distances, or from dot products for the polynomial."""
+
+
+@implements(evaluate, GaussianFormula)
+def _gaussian(formula: Formula, scale: float, pairs: Strip) -> Strip:
+    return exp2(pairs * scale)
+
+
+@implements(evaluate, LaplaceFormula)
+def _laplace(formula: Formula, scale: float, pairs: Strip) -> Strip:
+    # Rounding can leave duplicates slightly negative.
+    return exp2(square_root(maximum(pairs, 0.0)) * scale)
+
+
+@implements(evaluate, InverseMultiquadricFormula)
+def _inverse_multiquadric(formula: Formula, scale: float, pairs: Strip) -> Strip:
+    return 1.0 / square_root(maximum(pairs, 0.0) * scale + 1.0)
+
+
+@implements(evaluate, EnergyFormula)
+def _energy(formula: Formula, scale: float, pairs: Strip) -> Strip:
+    return square_root(maximum(pairs, 0.0)) * scale
+
+
+@implements(evaluate, PolynomialFormula)
+def _polynomial(formula: PolynomialFormula, scale: float, pairs: Strip) -> Strip:
+    base = pairs * scale + formula.coef0
+    value = base
+    for _ in range(formula.degree - 1):
+        value = value * base
+    return value
+
+
+@compiled
+def _evaluate_all(formula: Formula, pairs: np.ndarray, values: np.ndarray) -> None:
+    for bandwidth in range(len(values)):
+        scale = formula.scales[bandwidth]
+        for start in range(0, len(pairs), WIDTH):
+            store(values, (bandwidth, start), evaluate(formula, scale, load(pairs, start)))
+
+
+def kernel_values(formula: Formula, pairs: np.ndarray) -> np.ndarray:
+    """`evaluate` for Python callers, in the precision of `pairs`. The first axis is the bandwidth."""
+    padded = np.zeros(pairs.size + -pairs.size % WIDTH, pairs.dtype)
+    padded[: pairs.size].reshape(pairs.shape)[...] = pairs
+    values = np.empty((len(formula.scales), len(padded)), pairs.dtype)
+    _evaluate_all(formula, padded, values)
+    return values[:, : pairs.size].reshape(len(values), *pairs.shape)

@@ -1,0 +1,51 @@
+"""An MMD² estimate."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgm.errors import InputError
+from fastgm.kernels import BandwidthKernel, Kernel
+from fastgm.results import Estimate, jsonable
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class MMD(Estimate):
+    """`value` is for the sum of the kernel's bandwidths, and `per_sigma` for each."""
+
+    per_sigma: np.ndarray
+    per_sigma_stderr: np.ndarray
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel used, with its bandwidth filled in."""
+        return self.settings["kernel"]
+
+    @property
+    def sigma(self) -> Any:
+        return self.kernel.sigma if isinstance(self.kernel, BandwidthKernel) else None
+
+    def to_dict(self) -> dict[str, Any]:
+        each = {"per_sigma": self.per_sigma, "per_sigma_stderr": self.per_sigma_stderr}
+        return super().to_dict() | (jsonable(each) if len(self.per_sigma) > 1 else {})
+
+
+def mmd_result(values: np.ndarray, variances: np.ndarray, kernel: Kernel, **settings: Any) -> MMD:
+    """From one entry for each bandwidth, followed by one for their sum where there are several."""
+    require_finite(values, kernel)
+    errors, each = np.sqrt(variances), slice(max(len(values) - 1, 1))
+    return MMD(
+        name="MMD²",
+        value=float(values[-1]),
+        stderr=float(errors[-1]) if math.isfinite(errors[-1]) else None,
+        per_sigma=values[each],
+        per_sigma_stderr=errors[each],
+        settings={"kernel": kernel, **settings},
+    )
+
+
+def require_finite(values: np.ndarray, kernel: Kernel) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(f"the values of {kernel} overflow float64 on this data; rescale it")

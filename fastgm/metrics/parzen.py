@@ -1,0 +1,122 @@
+"""Parzen window estimates of log-likelihood."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgm.data import Rows, Samples, matching_rows
+from fastgm.engine.search import find_nearest
+from fastgm.engine.sums import log_sums
+from fastgm.engine.survey import sample
+from fastgm.errors import InputError
+from fastgm.kernels import checked_sigma
+from fastgm.results import Estimate, mean_and_stderr
+
+# Leaving out more rows than this hardly moves the choice of sigma, and the cost is quadratic.
+MOST_LEFT_OUT = 10_000
+CANDIDATES_PER_PASS = 8
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Parzen(Estimate):
+    """`candidates` maps each sigma tried to its mean log-likelihood on the held-out rows."""
+
+    sigma: float
+    per_sample: np.ndarray
+    candidates: dict[float, float]
+
+
+def parzen(
+    samples: Samples,
+    test: Samples,
+    *,
+    sigma: float | Sequence[float] | str = "auto",
+    validation: Samples | None = None,
+) -> Parzen:
+    """The mean log-likelihood of `test`, in nats, under Gaussians centred on `samples`.
+
+    For each test row that is log mean_j exp(-|x - s_j|² / 2 sigma²) - d log(sigma sqrt(2 pi)).
+
+    sigma: a number, a list of candidates, or "auto". The choice is made on `validation` or, without
+        it, by leaving each sample and its copies out in turn. It is never made on `test`.
+    """
+    given = checked_sigma(sigma, "auto")
+    extra = {} if validation is None else {"validation": validation}
+    samples, test, *held_out = matching_rows(samples=samples, test=test, **extra)
+    candidates: dict[float, float] = {}
+    if isinstance(given, float):
+        chosen, method = given, "given"
+    else:
+        rows = held_out[0] if held_out else sample(samples, MOST_LEFT_OUT)
+        method = f"{'validation' if held_out else 'leave-one-out'} on {len(rows)} rows"
+        candidates = _score_candidates(samples, rows, given, leave_out=not held_out)
+        chosen = max(candidates, key=candidates.__getitem__)
+    (per_sample,) = log_densities(samples, test, [chosen])
+    value, stderr = mean_and_stderr(per_sample)
+    return Parzen(
+        name="Parzen log-likelihood",
+        value=value,
+        stderr=stderr,
+        sigma=chosen,
+        per_sample=per_sample,
+        candidates=dict(sorted(candidates.items())),
+        settings={"sigma": chosen, "chosen_by": method, "n_samples": len(samples), "n_test": len(test)},
+    )
+
+
+def log_densities(
+    samples: Rows, points: Rows, sigmas: Sequence[float], *, leave_out: bool = False
+) -> np.ndarray:
+    """As [bandwidth, point]. `leave_out` ignores the samples that equal a point."""
+    widths = np.array(sigmas, np.float64)
+    sums = log_sums(points, samples, widths, skip_copies=leave_out)
+    if not np.isfinite(sums).all():
+        bandwidth, row = np.argwhere(~np.isfinite(sums))[0]
+        if leave_out:
+            raise InputError(f"sigma cannot be chosen from {samples.name} alone; give sigma or validation")
+        raise InputError(
+            f"the log-likelihood of {points.locate(row)} overflows float64 at sigma={widths[bandwidth]}"
+        )
+    normalisers = math.log(len(samples) - leave_out) + samples.width * np.log(widths * math.sqrt(2 * math.pi))
+    return sums - normalisers[:, None]
+
+
+def _score_candidates(
+    samples: Rows, held_out: Rows, given: tuple[float, ...] | str, *, leave_out: bool
+) -> dict[float, float]:
+    def score(sigmas: Sequence[float]) -> dict[float, float]:
+        means = log_densities(samples, held_out, sigmas, leave_out=leave_out).mean(axis=1)
+        return dict(zip(map(float, sigmas), means.tolist(), strict=True))
+
+    if isinstance(given, tuple):
+        return score(given)
+    # At the best sigma, d sigma² is a weighted mean of squared distances, so at least that of the nearest.
+    nearest = find_nearest(held_out, samples, 1, skip_copies=leave_out).values
+    least = math.sqrt((nearest / nearest.size).sum() / samples.width)
+    if not 0 < least < math.inf:
+        cause = "has no two different rows" if leave_out else f"holds a copy of every row of {held_out.name}"
+        raise InputError(
+            f"sigma cannot be chosen: {samples.name} {cause}; give sigma or other validation rows"
+        )
+    return _search_upwards(score, least)
+
+
+def _search_upwards(
+    score: Callable[[Sequence[float]], dict[float, float]], least: float
+) -> dict[float, float]:
+    """Climb in growing steps until the score falls, then close in on the best to within 1%."""
+    step = 1.01
+    scores = score((least * step ** np.arange(CANDIDATES_PER_PASS)).tolist())
+    while True:
+        tried = sorted(scores)
+        best = max(range(len(tried)), key=lambda place: scores[tried[place]])
+        if best == len(tried) - 1:
+            step = min(step**6, 2.0)
+            sigmas = tried[-1] * step ** np.arange(1, CANDIDATES_PER_PASS + 1)
+        elif tried[best + 1] / tried[max(best - 1, 0)] > 1.025:
+            sigmas = np.geomspace(tried[max(best - 1, 0)], tried[best + 1], CANDIDATES_PER_PASS + 2)[1:-1]
+        else:
+            return scores
+        scores |= score(sigmas.tolist())

@@ -1,0 +1,27 @@
+"""The contract between a reduction and the engine."""
+
+from typing import Any, Protocol
+
+from fastgm.tiles.packing import Packing
+
+
+class Reduction(Protocol):
+    """Holds the totals of a pass.
+
+    `start` and `merge` run on the calling thread, in the plan's order. Between them the state, a
+    NamedTuple of arrays, goes to a worker, where the sweep calls the `update` and `finish` that
+    are registered for its class.
+    """
+
+    # The tiles that it expects.
+    packing: Packing
+
+    def start(self, lanes: slice, rows: slice) -> Any:
+        """The empty state of a task that pairs these two blocks."""
+
+    def merge(self, lanes: slice, rows: slice, state: Any) -> None:
+        """Add a finished task to the totals."""
+
+
+def length(block: slice) -> int:
+    return int(block.stop - block.start)

@@ -1,0 +1,72 @@
+"""The k smallest (value, index) pairs of each row, as max-heaps. Equal values go to the lower index."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.jit import compiled, inlined, inner
+
+NO_INDEX = np.iinfo(np.int64).max
+
+
+class Heaps(NamedTuple):
+    values: np.ndarray
+    indices: np.ndarray
+
+
+def empty_heaps(count: int, k: int) -> Heaps:
+    return Heaps(np.full((count, k), np.inf), np.full((count, k), NO_INDEX))
+
+
+@inlined
+def _precedes(value: float, index: int, other_value: float, other_index: int) -> bool:
+    # Not `and` and `or`: branches here cannot be predicted.
+    return (value < other_value) | ((value == other_value) & (index < other_index))
+
+
+@inner
+def _replace_root(values: np.ndarray, indices: np.ndarray, size: int, value: float, index: int) -> None:
+    parent, child = 0, 1
+    while child < size:
+        sibling = min(child + 1, size - 1)
+        child += _precedes(values[child], indices[child], values[sibling], indices[sibling])
+        if not _precedes(value, index, values[child], indices[child]):
+            break
+        values[parent], indices[parent] = values[child], indices[child]
+        parent, child = child, 2 * child + 1
+    values[parent], indices[parent] = value, index
+
+
+@inlined
+def offer(heaps: Heaps, row: int, value: float, index: int) -> float:
+    """Keep the pair if it is among the k smallest. Returns the k-th smallest value."""
+    values, indices = heaps.values[row], heaps.indices[row]
+    if _precedes(value, index, values[0], indices[0]):
+        _replace_root(values, indices, len(values), value, index)
+    return values[0]
+
+
+@compiled
+def merge_heaps(
+    totals: Heaps, start: int, found: Heaps, first_index: int, stop_index: int, side: int
+) -> None:
+    """Offer what a task found itself, and not what it was seeded with.
+
+    That is a range of indices and, where `side` is 1 or -1, only those after or before the row's own.
+    """
+    for row in range(len(found.values)):
+        for place in range(found.values.shape[1]):
+            index = found.indices[row, place]
+            if first_index <= index < stop_index and side * (index - start - row) >= 0:
+                offer(totals, start + row, found.values[row, place], index)
+
+
+@compiled
+def sort_heaps(heaps: Heaps) -> None:
+    """Leave each row in ascending order."""
+    for row in range(len(heaps.values)):
+        values, indices = heaps.values[row], heaps.indices[row]
+        for size in range(len(values) - 1, 0, -1):
+            value, index = values[size], indices[size]
+            values[size], indices[size] = values[0], indices[0]
+            _replace_root(values, indices, size, value, index)

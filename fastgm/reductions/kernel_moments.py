@@ -1,0 +1,76 @@
+"""A kernel matrix's row sums, column sums and sum of squares: all that an MMD and its error need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.formulas import Formula, evaluate
+from fastgm.jit import implements
+from fastgm.kernels import Kernel
+from fastgm.reductions.base import length
+from fastgm.simd.strips import add_to, like, load, store, total, where
+from fastgm.tiles.frame import padded
+from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Tile, Workspace, update
+
+
+class KernelMomentsState(NamedTuple):
+    formula: Formula
+    offsets: np.ndarray
+    lane_sums: np.ndarray
+    row_sums: np.ndarray
+    squares: np.ndarray
+
+
+class KernelMoments:
+    """Sums of kernel values minus `offsets`. The first axis of every array is the bandwidth.
+
+    With a typical value as the offset, rounding is relative to the kernel's spread and not its size.
+    `squares` has one more entry, for the sum of the kernels where there are several.
+    """
+
+    def __init__(self, packing: Packing, kernel: Kernel, offsets: np.ndarray, lanes: int, rows: int) -> None:
+        self.packing = packing
+        self.formula = kernel.formula(packing.unit)
+        self.offsets = offsets.astype(packing.format.tile_dtype).astype(np.float64)
+        self.lane_sums = np.zeros((len(offsets), lanes))
+        self.row_sums = np.zeros((len(offsets), rows))
+        self.squares = np.zeros(len(offsets) + 1)
+
+    def start(self, lanes: slice, rows: slice) -> KernelMomentsState:
+        count = len(self.offsets)
+        shapes = (count, padded(length(lanes))), (count, length(rows)), (count + 1, padded(1))
+        return KernelMomentsState(self.formula, self.offsets, *map(np.zeros, shapes))
+
+    def merge(self, lanes: slice, rows: slice, state: KernelMomentsState) -> None:
+        self.lane_sums[:, lanes] += state.lane_sums[:, : length(lanes)]
+        self.row_sums[:, rows] += state.row_sums
+        self.squares += state.squares.sum(axis=1)
+
+
+@implements(update, KernelMomentsState)
+def _update(state: KernelMomentsState, space: Workspace, tile: Tile) -> None:
+    count = len(state.offsets)
+    for bandwidth in range(count):
+        scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
+        row_sums = state.row_sums[bandwidth]
+        sums = squares = like(space.values, 0.0)
+        for strip in range(tile.height):
+            values = evaluate(state.formula, scale, load(space.values, (strip, 0))) - offset
+            if tile.ragged:
+                values = where(space.masks[strip], values, 0.0)
+            sums += values
+            squares += values * values
+            row_sums[np.uint64(tile.row + strip)] += total(values)
+            if count > 1:
+                store(
+                    space.spare, (strip, 0), values + load(space.spare, (strip, 0)) if bandwidth else values
+                )
+        add_to(state.lane_sums, (bandwidth, tile.lane), sums)
+        add_to(state.squares, (bandwidth, 0), squares)
+    if count > 1:
+        squares = like(space.values, 0.0)
+        for strip in range(tile.height):
+            values = load(space.spare, (strip, 0))
+            squares += values * values
+        add_to(state.squares, (count, 0), squares)

@@ -1,0 +1,58 @@
+"""Each row's k nearest, exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.jit import implements
+from fastgm.reductions.base import length
+from fastgm.reductions.heap import Heaps, empty_heaps, merge_heaps, offer
+from fastgm.reductions.screen import Screen, accept, narrow, screen_for
+from fastgm.tiles.packing import Packing
+
+
+class NearestState(NamedTuple):
+    of_lanes: Heaps
+    of_rows: Heaps
+    lane_start: int
+    row_start: int
+
+
+class Nearest:
+    """Fills heaps of squared distances for the lanes and, if given, for the rows.
+
+    Passing the same heaps for both sides makes one visit to a pair serve both of its rows.
+    """
+
+    def __init__(
+        self, packing: Packing, of_lanes: Heaps, of_rows: Heaps | None = None, *, skip_copies: bool = False
+    ) -> None:
+        self.packing = packing
+        self.of_lanes, self.of_rows = of_lanes, of_rows
+        self.skip_copies = skip_copies
+
+    def start(self, lanes: slice, rows: slice) -> Screen:
+        # A task starts from what has been merged so far. That saves work and cannot change the result.
+        of_lanes = _copy(self.of_lanes, lanes)
+        of_rows = _copy(self.of_rows, rows) if self.of_rows else empty_heaps(0, 1)
+        row_limits = of_rows.values if self.of_rows else np.full(length(rows), -1.0)
+        state = NearestState(of_lanes, of_rows, lanes.start, rows.start)
+        return screen_for(state, self.packing, of_lanes.values, row_limits, skip_copies=self.skip_copies)
+
+    def merge(self, lanes: slice, rows: slice, state: Screen) -> None:
+        found, same = state.target, self.of_rows is self.of_lanes
+        # With one set of heaps, a row meets later rows as a lane and earlier ones as a row.
+        merge_heaps(self.of_lanes, lanes.start, found.of_lanes, rows.start, rows.stop, int(same))
+        if self.of_rows:
+            merge_heaps(self.of_rows, rows.start, found.of_rows, lanes.start, lanes.stop, -int(same))
+
+
+def _copy(heaps: Heaps, block: slice) -> Heaps:
+    return Heaps(heaps.values[block].copy(), heaps.indices[block].copy())
+
+
+@implements(accept, NearestState)
+def _accept(state: NearestState, screen: Screen, lane: int, row: int, squared: float) -> None:
+    narrow(screen, screen.lanes, lane, offer(state.of_lanes, lane, squared, state.row_start + row))
+    if len(state.of_rows.values):
+        narrow(screen, screen.rows, row, offer(state.of_rows, row, squared, state.lane_start + lane))

@@ -1,0 +1,44 @@
+"""2**x on a strip, without leaving the registers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from fastgm.simd.building import constant, larger, multiply_add
+from fastgm.simd.processor import WIDTH
+
+
+def _coefficients(bits: int) -> list[float]:
+    """A polynomial for 2**f on [-1/2, 1/2], highest power first. It is exactly 1 at 0."""
+    if bits == 64:
+        return [math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1)]
+    # Fitted at Chebyshev nodes, degree 5 is as accurate as float32 itself.
+    nodes = np.cos(np.pi * (np.arange(64) + 0.5) / 64) / 2
+    powers = np.vander(nodes, 6)[:, :-1] / np.exp2(nodes)[:, None]
+    fitted = np.linalg.lstsq(powers, 1 - np.exp2(-nodes), rcond=None)[0]
+    return [*map(float, fitted.astype(np.float32)), 1.0]
+
+
+@intrinsic
+def exp2(_: Any, strip: Any) -> Any:
+    """For exponents up to the format's largest. Results below its normal range are exactly 0."""
+    bits = strip.dtype.bitwidth
+    mantissa_bits, bias = {32: (23, 127), 64: (52, 1023)}[bits]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, integers = arguments[0].type, ir.VectorType(ir.IntType(bits), WIDTH)
+        exponent = larger(builder, arguments[0], constant(floats, -bias))
+        # Adding this rounds to a whole number and leaves that number, biased, in the low bits.
+        shifter = constant(floats, 2.0**mantissa_bits + bias)
+        shifted = builder.fadd(exponent, shifter)
+        fraction = builder.fsub(exponent, builder.fsub(shifted, shifter))
+        power = builder.shl(builder.bitcast(shifted, integers), constant(integers, mantissa_bits))
+        value, *rest = (constant(floats, coefficient) for coefficient in _coefficients(bits))
+        for coefficient in rest:
+            value = multiply_add(builder, value, fraction, coefficient)
+        return builder.fmul(value, builder.bitcast(power, floats), flags=["contract"])
+
+    return strip(strip), emit

@@ -1,0 +1,171 @@
+"""The inner loops: GROUP rows against WIDTH lanes, with every accumulator in a register.
+
+All of them share one contract. `rows.values` is row-major. `lanes.values` is a stack of panels,
+each of WIDTH rows transposed a word at a time; a word is one float, two int16 or four int8.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from fastgm.simd.building import (
+    FLOAT32,
+    INT32,
+    INT64,
+    call,
+    load_from,
+    multiply_add,
+    prefetch_from,
+    splat,
+    store_to,
+)
+from fastgm.simd.processor import GROUP, LEVEL, WIDTH
+
+Step = Callable[[Any, Any, Any, Any], Any]
+
+
+def _product(builder: Any, accumulator: Any, lanes: Any, row: Any) -> Any:
+    return multiply_add(builder, lanes, row, accumulator)
+
+
+def _squared_difference(builder: Any, accumulator: Any, lanes: Any, row: Any) -> Any:
+    difference = builder.fsub(lanes, row)
+    return multiply_add(builder, difference, difference, accumulator)
+
+
+@functools.cache
+def _accepts(name: str, result: Any, operand: Any) -> bool:
+    """Whether this LLVM declares a VNNI intrinsic with these operands; their types have changed."""
+    declaration = f"declare {result} @{name}({result}, {operand}, {operand})"
+    try:
+        return str(operand) in str(llvm.parse_assembly(declaration).get_function(name))
+    except (RuntimeError, NameError):
+        return False
+
+
+def _integer_product(bits: int) -> Step:
+    def step(builder: Any, accumulator: Any, lanes: Any, row: Any) -> Any:
+        words = accumulator.type
+        narrow = ir.VectorType(ir.IntType(bits), LEVEL.register_bits // bits)
+        if LEVEL.has_int8:
+            name = f"llvm.x86.avx512.{'vpdpbusd' if bits == 8 else 'vpdpwssd'}.{LEVEL.register_bits}"
+            operand = narrow if _accepts(name, words, narrow) else words
+            operands = (builder.bitcast(value, operand) for value in (lanes, row))
+            return call(builder, name, words, accumulator, *operands)
+        name = "llvm.x86.avx512.pmaddw.d.512" if LEVEL.register_bits == 512 else "llvm.x86.avx2.pmadd.wd"
+        operands = (builder.bitcast(value, narrow) for value in (lanes, row))
+        return builder.add(accumulator, call(builder, name, words, *operands))
+
+    return step
+
+
+class _Emitter:
+    """Writes the loop for one number format."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.builder = context, builder
+        self.lanes, self.rows = zip(signature.args[:2], arguments[:2], strict=True)
+        self.lane_start, self.row_start = arguments[2:4]
+        self.dtype = signature.args[0].types[signature.args[0].fields.index("values")].dtype
+        self.is_integer = isinstance(self.dtype, types.Integer)
+        self.word = INT32 if self.is_integer else context.get_value_type(self.dtype)
+        word_bits = max(self.dtype.bitwidth, 32)
+        self.vector = ir.VectorType(self.word, LEVEL.register_bits // word_bits)
+        row_length = builder.extract_value(self.field(self.rows, "values").shape, 1)
+        self.steps = builder.sdiv(row_length, INT64(word_bits // self.dtype.bitwidth))
+        tile = context.make_array(signature.args[4])(context, builder, arguments[4])
+        self.output = builder.gep(tile.data, [builder.mul(arguments[5], INT64(WIDTH))])
+
+    def field(self, block: Any, name: str) -> Any:
+        kind, value = block
+        position = kind.fields.index(name)
+        member = self.builder.extract_value(value, position)
+        return self.context.make_array(kind.types[position])(self.context, self.builder, member)
+
+    def offset(self, pointer: Any, *distances: Any) -> Any:
+        for distance in distances:
+            pointer = self.builder.gep(pointer, [INT64(distance) if isinstance(distance, int) else distance])
+        return pointer
+
+    def words(self, block: Any, start: Any) -> Any:
+        first = self.builder.bitcast(self.field(block, "values").data, self.word.as_pointer())
+        return self.offset(first, self.builder.mul(start, self.steps))
+
+    def row_value(self, name: str, row: int) -> Any:
+        pointer = self.offset(self.field(self.rows, name).data, self.row_start, row)
+        return splat(self.builder, self.builder.load(pointer), self.vector.count)
+
+    def lane_values(self, name: str, lane: int) -> Any:
+        pointer = self.offset(self.field(self.lanes, name).data, self.lane_start, lane)
+        return load_from(self.builder, pointer, ir.VectorType(FLOAT32, self.vector.count))
+
+    def emit(self, step: Step) -> None:
+        # float64 needs twice the registers, so it takes the lanes in two halves.
+        span = self.vector.count * LEVEL.registers_per_row
+        for first in range(0, WIDTH, span):
+            self.emit_lanes(step, range(first, first + span, self.vector.count))
+
+    def emit_lanes(self, step: Step, lanes: range) -> None:
+        builder = self.builder
+        panel, group = self.words(self.lanes, self.lane_start), self.words(self.rows, self.row_start)
+        rows = [self.offset(group, builder.mul(INT64(row), self.steps)) for row in range(GROUP + 1)]
+        accumulators = {
+            (row, lane): cgutils.alloca_once_value(builder, self.initial(row))
+            for row in range(GROUP)
+            for lane in lanes
+        }
+        with cgutils.for_range(builder, self.steps) as loop:
+            # Six short interleaved streams defeat the hardware's prefetcher.
+            prefetch_from(builder, self.offset(rows[GROUP], builder.mul(loop.index, INT64(GROUP))))
+            line = self.offset(panel, builder.mul(loop.index, INT64(WIDTH)))
+            vectors = {lane: load_from(builder, self.offset(line, lane), self.vector) for lane in lanes}
+            for row in range(GROUP):
+                word = splat(builder, builder.load(self.offset(rows[row], loop.index)), self.vector.count)
+                for lane, vector in vectors.items():
+                    slot = accumulators[row, lane]
+                    builder.store(step(builder, builder.load(slot), vector, word), slot)
+        for (row, lane), slot in accumulators.items():
+            value = self.finished(builder.load(slot), row, lane)
+            store_to(builder, self.offset(self.output, row * WIDTH + lane), value)
+
+    def initial(self, row: int) -> Any:
+        return self.row_value("corrections", row) if self.dtype == types.int8 else self.vector(None)
+
+    def finished(self, value: Any, row: int, lane: int) -> Any:
+        """An integer dot product becomes offset + offset + scale * scale * product."""
+        if not self.is_integer:
+            return value
+        builder = self.builder
+        product = builder.sitofp(value, ir.VectorType(FLOAT32, self.vector.count))
+        scaled = builder.fmul(product, self.lane_values("scales", lane))
+        offsets = builder.fadd(self.lane_values("offsets", lane), self.row_value("offsets", row))
+        return multiply_add(builder, scaled, self.row_value("scales", row), offsets)
+
+
+@intrinsic
+def microkernel(
+    _: Any, lanes: Any, rows: Any, lane_start: Any, row_start: Any, tile: Any, strip: Any, distances: Any
+) -> Any:
+    """Fill GROUP strips of `tile` with squared distances, or with dot products.
+
+    Floats take differences, which cannot cancel. Integers always multiply: their scales and
+    offsets say which of the two results is wanted.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        emitter = _Emitter(context, builder, signature, arguments)
+        if emitter.is_integer:
+            emitter.emit(_integer_product(emitter.dtype.bitwidth))
+            return
+        with builder.if_else(arguments[6]) as (differences, products):
+            with differences:
+                emitter.emit(_squared_difference)
+            with products:
+                emitter.emit(_product)
+
+    return types.void(lanes, rows, types.int64, types.int64, tile, types.int64, types.boolean), emit

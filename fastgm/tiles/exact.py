@@ -1,0 +1,72 @@
+"""The truth for single pairs: float64 on the values as stored."""
+
+import math
+
+import numpy as np
+
+from fastgm.jit import compiled, inlined, inner
+from fastgm.simd.processor import WIDTH
+from fastgm.simd.stored import Stored, as_stored, load_stored, prefetch
+from fastgm.simd.strips import like, total
+
+_FLOAT64 = np.zeros(1)
+
+
+@inner
+def squared_distance(left: Stored, left_row: int, right: Stored, right_row: int) -> float:
+    """Every exact distance comes from here, so equal pairs tie to the last bit."""
+    squares = like(_FLOAT64, 0.0)
+    for column in range(0, left.width, WIDTH):
+        difference = load_stored(left, left_row, column) - load_stored(right, right_row, column)
+        squares += difference * difference
+    return total(squares)
+
+
+@inner
+def dot_product(left: Stored, left_row: int, right: Stored, right_row: int) -> float:
+    products = like(_FLOAT64, 0.0)
+    for column in range(0, left.width, WIDTH):
+        products += load_stored(left, left_row, column) * load_stored(right, right_row, column)
+    return total(products)
+
+
+@inlined
+def prefetch_row(stored: Stored, row: int) -> None:
+    # The hardware takes over once it has seen the first lines.
+    for byte in range(0, min(stored.bytes.shape[1], 768), 64):
+        prefetch(stored.bytes, (row, byte))
+
+
+@compiled
+def _fill_pairs(
+    left: Stored,
+    right: Stored,
+    left_rows: np.ndarray,
+    right_rows: np.ndarray,
+    distances: bool,
+    out: np.ndarray,
+) -> None:
+    for pair in range(len(out)):
+        ahead = min(pair + 8, len(out) - 1)
+        prefetch_row(left, left_rows[ahead])
+        prefetch_row(right, right_rows[ahead])
+        if distances:
+            value = squared_distance(left, left_rows[pair], right, right_rows[pair])
+        else:
+            value = dot_product(left, left_rows[pair], right, right_rows[pair])
+        out[pair] = value if abs(value) < math.inf else math.nan
+
+
+def exact_pairs(
+    left: np.ndarray,
+    right: np.ndarray,
+    left_rows: np.ndarray,
+    right_rows: np.ndarray,
+    *,
+    distances: bool = True,
+) -> np.ndarray:
+    """Squared distances, or dot products, of listed pairs of rows of two blocks. NaN marks bad rows."""
+    values = np.empty(len(left_rows))
+    left_rows, right_rows = (np.ascontiguousarray(rows, np.int64) for rows in (left_rows, right_rows))
+    _fill_pairs(as_stored(left), as_stored(right), left_rows, right_rows, distances, values)
+    return values
