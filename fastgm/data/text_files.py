@@ -99,7 +99,7 @@ def _split_options(selector: str | None) -> tuple[list[str], dict[str, str]]:
 def _connect() -> Any:
     import duckdb
 
-    limits = {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
+    limits: dict[str, Any] = {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
     connection = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})
     return connection.execute("set enable_progress_bar = false")
 
@@ -118,8 +118,10 @@ def _records(path: Path, delimiter: str, width: int) -> Generator[Record]:
 
 def _dialect(path: Path) -> tuple[str, list[list[str]]]:
     """The delimiter and the first records."""
+    # Trying each style of quote would take seconds on a wide table.
     query = """select Delimiter, len(Columns) from sniff_csv(?, header = false, all_varchar = true,
-        null_padding = true, strict_mode = false, sample_size = 30, quote = '"', escape = '"', comment = ''{})"""
+        null_padding = true, strict_mode = false, sample_size = 30,
+        quote = '', escape = '', comment = ''{})"""
     found = []
     # The sniffer tries no spaces, and splits at decimal commas; then its cells are not numbers.
     for forced in ([], ["\t"], [";"], [","], [" "]):
