@@ -1,4 +1,4 @@
-"""From shapes to an ordered list of tasks. Threads and memory play no part, so they cannot change a result."""
+"""From shapes to ordered tasks. Threads and memory play no part, so they cannot change a result."""
 
 import math
 from collections.abc import Iterator

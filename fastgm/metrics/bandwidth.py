@@ -17,7 +17,7 @@ MEDIAN_ROWS = 1000
 
 
 def resolve_kernel(kernel: Kernel | None, reference: Rows, other: Rows | None = None) -> Kernel:
-    """The median comes from `reference` alone where it can, so that all sets scored against it share a kernel."""
+    """The median comes from `reference` alone where it can, so that all models share a kernel."""
     kernel = Gaussian() if kernel is None else kernel
     if not isinstance(kernel, Kernel):
         raise InputError(f"kernel must be a kernel such as fastgm.Gaussian(2.0), not {kernel!r}")

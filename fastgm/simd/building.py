@@ -1,14 +1,18 @@
 """Shorthands for writing vector IR."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()
 BYTES = ir.IntType(8).as_pointer()
+
+# Callers leave out an intrinsic's first argument, which Numba's type stubs do not allow for.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
 
-from fastgm.simd.building import constant, larger, multiply_add
+from fastgm.simd.building import constant, intrinsic, larger, multiply_add
 from fastgm.simd.processor import WIDTH
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from fastgm.simd.building import (
     FLOAT32,
     INT32,
     INT64,
     call,
+    intrinsic,
     load_from,
     multiply_add,
     prefetch_from,

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from fastgm.simd.building import (
     FLOAT32,
@@ -18,6 +17,7 @@ from fastgm.simd.building import (
     call,
     constant,
     element_pointer,
+    intrinsic,
     load_from,
     prefetch_from,
     splat,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastgm.jit import inlined
 from fastgm.simd.building import (
@@ -18,6 +18,7 @@ from fastgm.simd.building import (
     INT64,
     call,
     element_pointer,
+    intrinsic,
     larger,
     load_from,
     shuffle,
