@@ -32,3 +32,11 @@ from .metrics.vendi import vendi_score as vendi_score
 from .results import Estimate as Estimate
 
 __version__: str
+from .metrics.images.patches import patch_neighbors as patch_neighbors
+from .metrics.images.shifts import image_neighbors as image_neighbors
+from .metrics.sample_divergences import js_distance as js_distance
+from .metrics.sample_divergences import js_divergence as js_divergence
+from .metrics.sample_divergences import kl_divergence as kl_divergence
+from .metrics.sample_divergences import reverse_kl_divergence as reverse_kl_divergence
+from .metrics.streams import NeighborAccumulator as NeighborAccumulator
+from .metrics.streams import ParzenAccumulator as ParzenAccumulator

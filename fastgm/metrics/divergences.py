@@ -35,7 +35,7 @@ def js_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
 
 def js_distance_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
     """The square root of the JSD, which is a metric, for probabilities or counts."""
-    return _square_root(js_from_probabilities(p, q))
+    return square_root(js_from_probabilities(p, q))
 
 
 def kl_from_log_densities(log_p_at_p: ArrayLike, log_q_at_p: ArrayLike) -> Estimate:
@@ -75,7 +75,7 @@ def js_distance_from_log_densities(
     log_p_at_p: ArrayLike, log_q_at_p: ArrayLike, log_p_at_q: ArrayLike, log_q_at_q: ArrayLike
 ) -> Estimate:
     """The square root of `js_from_log_densities`, with a standard error by the delta method."""
-    return _square_root(js_from_log_densities(log_p_at_p, log_q_at_p, log_p_at_q, log_q_at_q))
+    return square_root(js_from_log_densities(log_p_at_p, log_q_at_p, log_p_at_q, log_q_at_q))
 
 
 def _distributions(p: ArrayLike, q: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +107,7 @@ def _label_information(imbalance: np.ndarray) -> np.ndarray:
     return np.maximum(xlog1py(1 + imbalance, imbalance) + xlog1py(1 - imbalance, -imbalance), 0) / 2
 
 
-def _square_root(divergence: Estimate) -> Estimate:
+def square_root(divergence: Estimate) -> Estimate:
     value = math.sqrt(divergence.value)
     stderr = divergence.stderr / (2 * value) if divergence.stderr and value else divergence.stderr
     return Estimate(name="JS distance", value=value, stderr=stderr, settings=divergence.settings)

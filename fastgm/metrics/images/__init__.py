@@ -1,0 +1,1 @@
+"""Searches among images that see through shifts, flips and collage."""
