@@ -40,3 +40,7 @@ from .metrics.sample_divergences import kl_divergence as kl_divergence
 from .metrics.sample_divergences import reverse_kl_divergence as reverse_kl_divergence
 from .metrics.streams import NeighborAccumulator as NeighborAccumulator
 from .metrics.streams import ParzenAccumulator as ParzenAccumulator
+from .metrics.memorization import memorization as memorization
+from .metrics.nn_accuracy import nn_accuracy as nn_accuracy
+from .metrics.prdc import compute_prdc as compute_prdc
+from .metrics.prdc import prdc as prdc
