@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 COMPILED_SOURCES = ("jit.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
 
 # Compiled code never allocates, so it needs no reference counts, whose atomics threads would fight over.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _announcements: list[Callable[[], None]] = []
 _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
@@ -58,7 +58,7 @@ def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[
         if hook not in _bodies:
             bodies = _bodies[hook] = {}
 
-            @overload(hook, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+            @overload(hook, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
             def choose(*arguments: Any) -> Callable[..., Any] | None:
                 return bodies.get(arguments[0].instance_class) or bodies.get(None)
 

@@ -48,3 +48,22 @@ def dinov2(real_data):
 @pytest.fixture(scope="session")
 def cifar_images(real_data):
     return arrays_in(real_data / "cifar10_images.npz")
+
+
+@pytest.fixture
+def tiny_tasks(monkeypatch):
+    """Small inputs take the paths of large ones: fast formats, many tasks, threads."""
+    from fastgm.engine import passes, plan, survey
+
+    monkeypatch.setattr(survey, "SMALL_WORK", 0)
+    monkeypatch.setattr(passes, "LEAST_TASK_WORK", 0)
+    monkeypatch.setattr(plan, "MOST_LANES", 64)
+    monkeypatch.setattr(plan, "MOST_ROWS", 96)
+
+
+@pytest.fixture
+def fast_formats(monkeypatch):
+    """Small inputs are offered the formats of large ones."""
+    from fastgm.engine import survey
+
+    monkeypatch.setattr(survey, "SMALL_WORK", 0)

@@ -14,7 +14,8 @@ from fastgm.errors import InputError
 # What `read` and `take` may return; compiled code reads exactly these.
 BLOCK_DTYPES = tuple(np.dtype(name) for name in ("uint8", "float16", "float32", "float64"))
 # A 4096 x 4096 colour image fits; a corrupt header's row would not fit in memory.
-MAX_FEATURES = 1 << 26
+# The integer formats keep their dot products within int32 up to this width.
+MAX_FEATURES = 1 << 22
 # HDF5 and Zarr headers can claim any number of rows without storing one.
 MAX_ROWS = 10**11
 

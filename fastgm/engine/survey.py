@@ -12,6 +12,7 @@ from fastgm.errors import InputError
 from fastgm.tiles.frame import SHORTEST_DISTANCE, Frame, frame_of
 from fastgm.tiles.packing import row_lengths
 
+SMALL_WORK = 1e8
 FRAME_SAMPLE = 63
 SURVEY_BLOCK_ENTRIES = 2**21
 
@@ -35,7 +36,7 @@ def sample(rows: Rows, size: int, seed: int = 0) -> Rows:
 
 def is_small(lanes: int, rows: int, width: int) -> bool:
     """Whether float64 would finish before a faster format had been chosen."""
-    return max(lanes, 64) * rows * (width + PAIR_OVERHEAD) < 1e8
+    return max(lanes, 64) * rows * (width + PAIR_OVERHEAD) < SMALL_WORK
 
 
 def choose_frame(rows: Rows, *, centred: bool = True) -> Frame:

@@ -98,7 +98,12 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
     frame = choose_frame(x, centred=kernel.uses_distances)
     exact = Packing(FLOAT64, frame, kernel.uses_distances)
     pooled = len(x) + len(y)
-    if settings.current().precision == "float64" or is_small(pooled, pooled // 2, x.width):
+    too_few_to_judge = min(len(x), len(y)) < 8
+    if (
+        settings.current().precision == "float64"
+        or too_few_to_judge
+        or is_small(pooled, pooled // 2, x.width)
+    ):
         return exact
     ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
     farthest = []
@@ -134,7 +139,7 @@ def _kernel_matrices(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray
 
 def _is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     """The pilot's first n rows are typical of x and its next m of y."""
-    x, y, typical, everything = slice(n), slice(n, n + m), slice(n + m), slice(None)
+    x, y, typical = slice(n), slice(n, n + m), slice(n + m)
     value, bias, spread, noise = 0.0, 0.0, 0.0, 0.0
     for rows, columns, weight in ((x, x, 1), (y, y, 1), (x, y, -2)):
         mean, variance = _mean_and_residual(truth[:, rows, columns], rows == columns)
@@ -146,10 +151,11 @@ def _is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     effects = errors[:, typical, x].mean(axis=2) - errors[:, typical, y].mean(axis=2)
     chance = np.sqrt(noise + 4 * effects[:, x].var(axis=1) / n + 4 * effects[:, y].var(axis=1) / m)
     unbiased = np.abs(bias) <= np.maximum(4 * chance, TOLERABLE_BIAS * np.abs(value))
-    pooled_spread, pooled_noise = (_mean_and_residual(m[:, everything], True)[1] for m in (truth, errors))
+    pooled_spread, pooled_noise = (_mean_and_residual(matrices, True)[1] for matrices in (truth, errors))
     quiet = (noise <= TOLERABLE_NOISE**2 * spread) & (pooled_noise <= TOLERABLE_NOISE**2 * pooled_spread)
-    # Kernel values that are all 0 here may have underflowed where it matters.
-    return bool((unbiased & quiet & (pooled_spread > 1e-60)).all())
+    # The standard error needs the values' squares, in float32.
+    in_range = (pooled_spread > 1e-30) & (np.abs(truth).max() < 1e17)
+    return bool((unbiased & quiet & in_range).all())
 
 
 def _mean_and_residual(matrices: np.ndarray, skip_diagonal: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -38,5 +38,7 @@ def _normalised(rows: Rows) -> np.ndarray:
         # Again, for a message with the user's own row number.
         lengths = row_lengths(rows, origin)
     if lengths.min() < SHORTEST_DISTANCE:
-        raise InputError(f"{rows.locate(int(lengths.argmin()))} is zero, so it has no direction for a cosine")
+        row = int(lengths.argmin())
+        cause = "is so short that its length underflows" if block[row].any() else "is zero"
+        raise InputError(f"{rows.locate(row)} {cause}, so it has no direction for a cosine")
     return block / lengths[:, None]

@@ -160,7 +160,7 @@ def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
         limit = maximum(lane_reach, screen.rows.reach[row]) + lane_errors + space.rows.errors[row]
         hits = space.masks[strip] & at_most(load(space.values, (strip, 0)), limit * limit)
         space.masks[strip] = hits
-        strips_hit |= np.int64(hits != 0) << strip
+        strips_hit |= int(hits != 0) << strip
     while strips_hit:
         strip = lowest_bit(strips_hit)
         strips_hit &= strips_hit - 1

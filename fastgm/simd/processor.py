@@ -28,14 +28,14 @@ LEVELS = (
 )
 
 
-def _enabled_features() -> frozenset[str]:
+def enabled_features() -> frozenset[str]:
     forced = getattr(config, "CPU_FEATURES", None)
     flags = codegen.get_host_cpu_features() if forced is None else forced
     return frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
 
 
 PROCESSOR_NAME: str = getattr(config, "CPU_NAME", None) or llvm.get_host_cpu_name()
-LEVEL = next(level for level in LEVELS if level.features <= _enabled_features())
+LEVEL = next(level for level in LEVELS if level.features <= enabled_features())
 
 # A micro-kernel pairs GROUP rows with WIDTH lanes.
 GROUP = 6

@@ -1,0 +1,101 @@
+"""Every accuracy promise on every kind of hard input."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastgm as gm
+from tests import naive, promises
+from tests.hard_inputs import HARD_INPUTS, hard_pair
+
+every_input = pytest.mark.parametrize("name", HARD_INPUTS)
+widths = pytest.mark.parametrize("width", [2, 67])
+pytestmark = pytest.mark.usefixtures("fast_formats")
+
+
+def kernels_for(rows, name):
+    sigma = promises.median_distance(rows)
+    kernels = [gm.Gaussian(sigma), gm.Gaussian([sigma / 8, 30 * sigma]), gm.Laplace(sigma), gm.Energy()]
+    kernels.append(gm.InverseMultiquadric(sigma / 4))
+    return kernels if name in ("huge", "outlier beyond float32") else [*kernels, gm.Polynomial()]
+
+
+@every_input
+@widths
+def test_neighbors(name, width):
+    queries, data = hard_pair(name, 211, 1009, width)
+    promises.check_neighbors(queries, data, 7)
+    promises.check_neighbors(data, None, 3)
+
+
+@every_input
+@widths
+def test_mmd(name, width):
+    x, y = hard_pair(name, 401, 307, width)
+    for kernel in kernels_for(x, name):
+        promises.check_mmd(x, y, kernel)
+    promises.check_mmd(x, y, gm.Gaussian(), "biased")
+
+
+@pytest.mark.parametrize("name", ["far tight clusters", "rare distant cluster", "near copies"])
+def test_bandwidth_on_the_scale_of_the_nearest_rows(name):
+    x, y = hard_pair(name, 1201, 1201, 19)
+    sigma = float(np.median(naive.neighbors(x, y, 1)[0]))
+    promises.check_mmd(x, y, gm.Gaussian(sigma))
+    promises.check_kernel_sum(x, y, gm.Gaussian(sigma))
+
+
+@every_input
+@widths
+def test_parzen(name, width):
+    test, samples = hard_pair(name, 131, 2003, width)
+    for share in (0.003, 0.1, 1):
+        promises.check_parzen(samples, test, share * promises.median_distance(samples))
+
+
+@every_input
+@widths
+def test_kernel_sum(name, width, rng):
+    queries, data = hard_pair(name, 131, 503, width)
+    weights = np.c_[rng.normal(size=503), np.arange(503) == 7]
+    for kernel in kernels_for(data, name):
+        promises.check_kernel_sum(queries, data, kernel)
+        promises.check_kernel_sum(queries, data, kernel, weights)
+
+
+@every_input
+def test_float64_precision(name):
+    x, y = hard_pair(name, 101, 203, 13)
+    with gm.config(precision="float64"):
+        for kernel in kernels_for(x, name):
+            promises.check_kernel_sum(x, y, kernel, tolerance=1e-12)
+            value, magnitude = naive.mmd2(x, y, kernel)
+            assert abs(gm.mmd2(x, y, kernel=kernel).value - value) <= 1e-12 * magnitude
+
+
+@given(
+    name=st.sampled_from(sorted(HARD_INPUTS)),
+    n=st.integers(3, 200),
+    m=st.integers(3, 300),
+    width=st.integers(1, 140),
+    k=st.integers(1, 300),
+    seed=st.integers(0, 1000),
+)
+def test_any_shape_in_many_small_tasks(tiny_tasks, name, n, m, width, k, seed):
+    x, y = hard_pair(name, n, m, width, seed)
+    sigma = promises.median_distance(y)
+    promises.check_neighbors(x, y, min(k, m))
+    promises.check_neighbors(y, None, min(k, m - 1))
+    promises.check_neighbors(y, None, 2)
+    promises.check_mmd(x, y, gm.Gaussian(sigma))
+    promises.check_parzen(y, x, sigma / 20)
+    promises.check_kernel_sum(x, y, gm.Gaussian(sigma))
+
+
+def test_images_too_wide_for_plain_int32_sums(rng):
+    images = np.repeat(rng.choice(np.uint8([0, 255]), (30, 256, 256, 1)), 3, axis=3)
+    images[:8], images[8] = 255, 0
+    images[:8, 0, 0, 0] = np.arange(8)
+    promises.check_neighbors(images[:12], images[4:], 3)
+    promises.check_mmd(images[::2], images[1::2], gm.Gaussian())

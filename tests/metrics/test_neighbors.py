@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import fastgm as gm
+from tests import promises
+
+
+def test_mnist_nearest_neighbour_errors(mnist):
+    indices = gm.nearest_neighbors(mnist["test"], mnist["train"]).indices[:, 0]
+    assert (mnist["train_labels"][indices] != mnist["test_labels"]).sum() == 309
+    assert indices.sum() == 297_015_973
+
+
+def test_real_embeddings(dinov2):
+    promises.check_neighbors(dinov2["test"][:100], dinov2["train"], 10)
+
+
+def test_ties_go_to_the_lower_index_and_a_copy_is_not_self():
+    distances, indices = gm.nearest_neighbors([0, 1, 0, 0, 2], k=3)
+    assert indices.tolist() == [[2, 3, 1], [0, 2, 3], [0, 3, 1], [0, 2, 1], [1, 0, 2]]
+    assert distances[0].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "k"), [(1, 200_003, 5), (50_003, 3, 3), (70, 3001, 3001), (3001, 3001, 40)]
+)
+def test_lopsided_shapes(n, m, k, rng):
+    queries, data = rng.normal(size=(n, 12)), rng.normal(size=(m, 12))
+    promises.check_neighbors(queries, None if n == m else data, k)
+
+
+def test_cosine(fast_formats, rng):
+    queries, data = rng.normal(size=(101, 30)), rng.normal(size=(503, 30)) * rng.lognormal(0, 9, (503, 1))
+    found, truth = gm.nearest_neighbors(queries, data, k=4, metric="cosine"), cdist(queries, data, "cosine")
+    np.testing.assert_array_equal(found.indices, np.argsort(truth)[:, :4])
+    np.testing.assert_allclose(found.distances, np.sort(truth)[:, :4], rtol=1e-12)
+    assert not gm.nearest_neighbors(data * 4, data, metric="cosine").distances.any()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: gm.nearest_neighbors(x, x, k=12), "k=12 exceeds the 10 rows of data"),
+        (lambda x: gm.nearest_neighbors(x, k=10), "k=10 exceeds the 9 other rows of queries"),
+        (lambda x: gm.nearest_neighbors(x, k=0), "k must be a whole number"),
+        (lambda x: gm.nearest_neighbors(x, metric="l1"), "metric must be one of"),
+        (
+            lambda x: gm.nearest_neighbors(x, x * (np.arange(10) != 4)[:, None], metric="cosine"),
+            "row 4 of data is zero",
+        ),
+        (lambda x: gm.nearest_neighbors(np.zeros(10**7, np.uint8), k=10**6), "would take .* GB"),
+    ],
+)
+def test_bad_arguments(call, message, rng):
+    with pytest.raises(gm.InputError, match=message):
+        call(rng.normal(size=(10, 2)))
