@@ -44,3 +44,13 @@ from .metrics.memorization import memorization as memorization
 from .metrics.nn_accuracy import nn_accuracy as nn_accuracy
 from .metrics.prdc import compute_prdc as compute_prdc
 from .metrics.prdc import prdc as prdc
+from . import pitfalls as pitfalls
+from .metrics.mmd.named import cmmd as cmmd
+from .metrics.mmd.named import energy_distance as energy_distance
+from .metrics.mmd.named import kid as kid
+from .metrics.mmd.permutation import mmd_test as mmd_test
+from .metrics.mmd.streams import BlockMMD as BlockMMD
+from .metrics.mmd.streams import LinearMMD as LinearMMD
+from .metrics.mmd.witness import mmd_witness as mmd_witness
+from .metrics.mmd.witness import mmd_witness_rows as mmd_witness_rows
+from .metrics.neighbor_index import NeighborIndex as NeighborIndex

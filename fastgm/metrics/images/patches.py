@@ -6,16 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import Samples
+from fastgm.engine.search import find_nearest
 from fastgm.errors import InputError, positive_number, whole_number
-from fastgm.metrics.images.matching import (
-    COPY_RATIO,
-    ImageMatches,
-    checked_images,
-    match_windows,
-    search_settings,
-)
-from fastgm.metrics.images.windows import Grid
+from fastgm.metrics.images.common import ImageMatches, checked_images, contrasts, search_settings
+from fastgm.metrics.images.windows import Grid, WindowRows
 
+RIVAL = 10
+# A patch with under this share of its image's mean contrast can match by chance.
+FAINT = 0.25
 # Low enough for a collage whose seams cut through most patches.
 LEAST_COPIED_SHARE = 0.25
 
@@ -34,6 +32,7 @@ class PatchNeighbors(ImageMatches):
     patch_flipped: np.ndarray
     patch_distances: np.ndarray
     patch_ratios: np.ndarray
+    patch_copied: np.ndarray
 
 
 def patch_neighbors(
@@ -43,7 +42,7 @@ def patch_neighbors(
     patch_size: int = 8,
     stride: int = 1,
     flips: bool = True,
-    threshold: float = COPY_RATIO,
+    threshold: float = 0.5,
     shape: Sequence[int] | None = None,
     channels: str | None = None,
 ) -> PatchNeighbors:
@@ -53,8 +52,10 @@ def patch_neighbors(
     Where `patch_size` does not divide a side, the last patch overlaps the one before it.
 
     stride: search only every so many positions of the data, which is stride² times less work.
-    threshold, shape, channels: as for `image_neighbors`. The threshold judges each patch, and a query
-        is a copy if at least a quarter of its patches are. Patches of one colour do not count.
+    threshold: a patch is copied if its nearest match is within this share of the distance to its tenth,
+        or if two patches beside it continue the same piece of the same image. Nearly blank patches
+        never count. A query is a copy if a quarter of its patches are.
+    shape, channels: as for `image_neighbors`.
     """
     size, stride = whole_number("patch_size", patch_size, at_least=2), whole_number("stride", stride)
     threshold = positive_number("threshold", threshold)
@@ -69,17 +70,25 @@ def patch_neighbors(
         return Grid(layout, size, size, tops, lefts, flips)
 
     tiles, everywhere = grid(size, False), grid(stride, bool(flips))
-    windows, distances, ratios = (
-        found.reshape(len(queries), *tiles.shape[1:])
-        for found in match_windows(queries, tiles, data, everywhere)
+    patches, candidates = WindowRows(queries, tiles), WindowRows(data, everywhere)
+    squared, nearest = find_nearest(patches, candidates, min(RIVAL, len(candidates)))
+    by_patch = (len(queries), *tiles.shape[1:])
+    distances, rivals = (np.sqrt(squared[:, rank]).reshape(by_patch) for rank in (0, -1))
+    # A patch with many exact matches, such as a blank one, is commonplace.
+    ratios = np.divide(distances, rivals, out=np.ones(by_patch), where=rivals > 0)
+    images, flip, top, left = everywhere.decode(nearest[:, 0].reshape(by_patch))
+    sources = np.stack(
+        [images, flip, top - np.array(tiles.tops)[:, None], left - np.array(tiles.lefts)], axis=-1
     )
-    images, flip, top, left = everywhere.decode(windows)
-    copied_shares = (ratios <= threshold).mean(axis=(1, 2))
+    contrast = contrasts(patches).reshape(by_patch)
+    detailed = contrast > FAINT * contrast.mean(axis=(1, 2), keepdims=True)
+    copied = detailed & ((ratios <= threshold) | _continued(sources))
+    copied_shares = copied.mean(axis=(1, 2))
     is_copy = copied_shares >= LEAST_COPIED_SHARE
     return PatchNeighbors(
         copy_share=float(is_copy.mean()),
         is_copy=is_copy,
-        indices=np.array([_most_common(sources) for sources in images]),
+        indices=np.array([_most_common(of_query) for of_query in images]),
         distances=np.linalg.norm(distances, axis=(1, 2)),
         copied_shares=copied_shares,
         patch_indices=images,
@@ -87,10 +96,21 @@ def patch_neighbors(
         patch_flipped=flip == 1,
         patch_distances=distances,
         patch_ratios=ratios,
+        patch_copied=copied,
         settings=search_settings(
             queries, data, patch_size=size, stride=stride, flips=bool(flips), threshold=threshold
         ),
     )
+
+
+def _continued(sources: np.ndarray) -> np.ndarray:
+    """Whether two adjacent patches have the same image, flip and offset. Duplicates cannot hide that."""
+    count = np.zeros(sources.shape[:3], int)
+    for axis in (1, 2):
+        same = ~np.diff(sources, axis=axis).any(axis=-1)
+        count += np.insert(same, 0, False, axis)
+        count += np.insert(same, same.shape[axis], False, axis)
+    return count >= 2
 
 
 def _most_common(values: np.ndarray) -> int:

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastgm.data import Samples
+from fastgm.data import Rows, Samples
+from fastgm.engine.search import find_nearest
 from fastgm.errors import InputError, positive_number, whole_number
-from fastgm.metrics.images.matching import (
-    COPY_RATIO,
-    ImageMatches,
-    checked_images,
-    match_windows,
-    search_settings,
-)
-from fastgm.metrics.images.windows import Grid
+from fastgm.metrics.images.common import ImageMatches, checked_images, contrasts, search_settings
+from fastgm.metrics.images.windows import Grid, WindowRows
+
+SPACING_NEIGHBOR = 10
+# An image that is in the data many times, slightly altered, has close neighbours but keeps its contrast.
+CONTRAST_SHARE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -32,7 +31,7 @@ def image_neighbors(
     *,
     max_shift: int = 4,
     flips: bool = True,
-    threshold: float = COPY_RATIO,
+    threshold: float = 0.4,
     shape: Sequence[int] | None = None,
     channels: str | None = None,
 ) -> ImageNeighbors:
@@ -60,8 +59,14 @@ def image_neighbors(
     corners = sorted(range(2 * margin + 1), key=lambda corner: abs(corner - margin))
     variants = Grid(layout, height, width, corners, corners, bool(flips))
     interior = Grid(layout, height, width, [margin], [margin])
-    windows, distances, ratios = match_windows(queries, interior, data, variants)
-    indices, flip, top, left = variants.decode(windows)
+    candidates = WindowRows(data, variants)
+    squared, nearest = find_nearest(WindowRows(queries, interior), candidates, 1)
+    distances = np.sqrt(squared[:, 0])
+    indices, flip, top, left = variants.decode(nearest[:, 0])
+    matches, place = np.unique(nearest[:, 0], return_inverse=True)
+    spacing = _spacing(candidates.select(matches), WindowRows(data, interior))
+    with np.errstate(divide="ignore"):
+        ratios = np.divide(distances, spacing[place], out=np.zeros_like(distances), where=distances > 0)
     is_copy = ratios <= threshold
     return ImageNeighbors(
         copy_share=float(is_copy.mean()),
@@ -73,3 +78,10 @@ def image_neighbors(
         ratios=ratios,
         settings=search_settings(queries, data, max_shift=margin, flips=bool(flips), threshold=threshold),
     )
+
+
+def _spacing(windows: Rows, others: Rows) -> np.ndarray:
+    """How far from each window an unrelated one can be expected."""
+    squared = find_nearest(windows, others, min(SPACING_NEIGHBOR, len(others)), skip_copies=True).values
+    farthest = np.sqrt(np.max(squared, axis=1, where=np.isfinite(squared), initial=0))
+    return np.maximum(farthest, CONTRAST_SHARE * contrasts(windows))

@@ -1,0 +1,51 @@
+"""What the searches among images share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows, Samples, matching_rows
+from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.metrics.blocks import row_blocks
+from fastgm.metrics.images.windows import Layout
+from fastgm.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ImageMatches(Result):
+    """One entry of each array per query. `copy_share` is the mean of `is_copy`."""
+
+    copy_share: float
+    is_copy: np.ndarray
+    indices: np.ndarray
+    distances: np.ndarray
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every per-query field by name."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+def checked_images(
+    queries: Samples, data: Samples, shape: Sequence[int] | None, channels: str | None
+) -> tuple[Rows, Rows, Layout]:
+    queries, data = matching_rows(queries=queries, data=data)
+    layout = Layout.of([queries, data], shape, channels)
+    # Whole images, so that a bad pixel is reported at its own column, even where no window covers it.
+    for rows in (queries, data):
+        lengths_of(rows, choose_frame(rows))
+    return queries, data, layout
+
+
+def search_settings(queries: Rows, data: Rows, **options: Any) -> dict[str, Any]:
+    return {**options, "n_queries": len(queries), "n_data": len(data)}
+
+
+def contrasts(windows: Rows) -> np.ndarray:
+    """Each window's distance from a blank one of its mean colour."""
+    found = np.empty(len(windows))
+    for start, stop in row_blocks(windows):
+        pixels = windows.read_float64(start, stop).reshape(stop - start, -1, windows.shape[-1])
+        found[start:stop] = np.linalg.norm(pixels - pixels.mean(axis=1, keepdims=True), axis=(1, 2))
+    return found

@@ -1,0 +1,58 @@
+"""Finds an experiment by name, gives it its data, and saves its figure."""
+
+import dataclasses
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Samples
+from fastgm.data.writing import replacing
+from fastgm.errors import InputError, one_of
+from fastgm.pitfalls import discrete, likelihood, neighbors, objectives, parzen_convergence, parzen_kmeans
+from fastgm.pitfalls.finding import Finding, empty_figure
+from fastgm.pitfalls.inputs import load
+
+EXPERIMENTS = {
+    "objectives": objectives.run,
+    "discrete": discrete.run,
+    "likelihood": likelihood.run,
+    "neighbors": neighbors.run,
+    "parzen-convergence": parzen_convergence.run,
+    "parzen-kmeans": parzen_kmeans.run,
+}
+NAMES = tuple(EXPERIMENTS)
+
+
+def run(
+    name: str,
+    *,
+    data: Samples = None,
+    test: Samples = None,
+    out: str | os.PathLike[str] | None = None,
+    quick: bool = False,
+    rng: Any = 0,
+) -> Finding:
+    """Run one of `NAMES`, on generated data unless `data` is given.
+
+    data: samples, or an .npz with the arrays train and test and, if it has them, train_labels and test_labels.
+    test: held-out rows. By default those of the .npz, or else a random sixth of `data`.
+    out: a folder in which to draw NAME.png, which needs matplotlib.
+    quick: generate fewer samples. All of `data` is still used.
+    """
+    experiment, rng = EXPERIMENTS[one_of("name", name, NAMES)], np.random.default_rng(rng)
+    if data is None and test is not None:
+        raise InputError("test was given without data")
+    dataset = None if data is None else load(data, test, rng)
+    with ExitStack() as stack:
+        if out is not None:
+            empty_figure()  # A missing library is reported before the work.
+            Path(out).mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(replacing(Path(out) / f"{name}.png", inputs=[data, test]))
+        finding = experiment(dataset, quick, rng)
+        if out is not None:
+            finding.figure().savefig(file, format="png")
+    source = "generated" if dataset is None else dataset.name
+    return dataclasses.replace(finding, settings={"name": name, "data": source, **finding.settings})
