@@ -1,9 +1,12 @@
 """The mean of independent terms that arrive in batches, with its standard error."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from fastgm.engine.runner import run_tasks
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,17 @@ class RunningMean:
     def variance(self) -> np.ndarray:
         """Of the mean. NaN for a single term."""
         return np.asarray(self.squared_deviations / (self.count * (self.count - 1) or np.nan))
+
+
+def mean_over_tasks(
+    function: Callable[[Any], RunningMean], tasks: Iterable[Any], **options: Any
+) -> RunningMean:
+    """The terms of all the tasks together. The options are those of `run_tasks`."""
+    terms = RunningMean()
+
+    def merge(_: object, found: RunningMean) -> None:
+        nonlocal terms
+        terms += found
+
+    run_tasks(function, tasks, merge, **options)
+    return terms

@@ -1,16 +1,21 @@
 """`mmd2`, the front door to the estimators."""
 
+import time
+from typing import Any
+
 import numpy as np
 
-from fastgm.data import Samples, matching_rows
-from fastgm.errors import one_of
+from fastgm.data import Rows, Samples, matching_rows
+from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import Kernel
 from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.anytime import anytime_mmd
+from fastgm.metrics.mmd.block import block_mmd
 from fastgm.metrics.mmd.linear import linear_mmd
 from fastgm.metrics.mmd.quadratic import quadratic_mmd
 from fastgm.metrics.mmd.result import MMD
 
-ESTIMATORS = ("unbiased", "biased", "linear")
+ESTIMATORS = ("unbiased", "biased", "linear", "block", "anytime")
 
 
 def mmd2(
@@ -21,18 +26,54 @@ def mmd2(
     estimator: str = "unbiased",
     rng: int | np.random.Generator | None = 0,
     shuffle: bool = True,
+    block_size: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    time_budget: float | None = None,
 ) -> MMD:
     """The squared maximum mean discrepancy, E k(x, x') + E k(y, y') - 2 E k(x, y), with its standard error.
 
     kernel: by default a Gaussian whose sigma is the median distance within `x`.
-    estimator: "unbiased" and "biased" use every pair; "linear" uses each row once.
-    shuffle: False takes the rows in the given order, which is only right if that order is random.
+    estimator: "unbiased" and "biased" use every pair; "linear" uses each row once; "block" uses the
+        pairs inside disjoint blocks; "anytime" uses more and more pairs, and at last all of them.
+    shuffle: False makes "linear" and "block" take the rows in the given order, which must be random.
+    block_size: rows of each set in a block; by default the square root of the smaller set's size.
+    rtol, atol, time_budget: "anytime" stops once the standard error is at most `rtol` times the value
+        or `atol`, or after `time_budget` seconds. With none of them it stops at 5% of the value or
+        at 1e-4 of the kernel's spread, which it also reaches when the value is 0.
     """
+    started = time.monotonic()
     one_of("estimator", estimator, ESTIMATORS)
-    x, y = matching_rows(x=x, y=y)
-    for rows in (x, y):
-        rows.require(2, "MMD")
+    stopping = {"rtol": rtol, "atol": atol, "time_budget": time_budget}
+    only_for("anytime", estimator, **stopping)
+    only_for("block", estimator, block_size=block_size)
+    if estimator == "anytime" and not shuffle:
+        raise InputError("the anytime estimator always shuffles")
+    x, y = two_samples(x=x, y=y)
     kernel = resolve_kernel(kernel, x, y)
+    if estimator == "anytime":
+        return anytime_mmd(x, y, kernel, generator(rng), started=started, **stopping)
+    if estimator == "block":
+        return block_mmd(x, y, kernel, generator(rng) if shuffle else None, block_size)
     if estimator == "linear":
-        return linear_mmd(x, y, kernel, np.random.default_rng(rng) if shuffle else None)
+        return linear_mmd(x, y, kernel, generator(rng) if shuffle else None)
     return quadratic_mmd(x, y, kernel, biased=estimator == "biased")
+
+
+def two_samples(**samples: Samples) -> list[Rows]:
+    sides = list(matching_rows(**samples))
+    for rows in sides:
+        rows.require(2, "MMD")
+    return sides
+
+
+def only_for(owner: str, estimator: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None and estimator != owner:
+            raise InputError(f"{name} applies to the {owner} estimator, not the {estimator} one")
+
+
+def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
+    return np.random.default_rng(
+        whole_number("rng", rng, at_least=0) if isinstance(rng, int | float | str) else rng
+    )

@@ -8,16 +8,20 @@ from fastgm.engine.two_sample import MatrixMoments, choose_packing, moments_betw
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.mmd.variance import Side, feature_variance, mmd_variance
 from fastgm.tiles.packing import Packing
 
 
 def quadratic_mmd(x: Rows, y: Rows, kernel: Kernel, *, biased: bool) -> MMD:
     packing = choose_packing(x, y, kernel)
-    xx, yy = moments_within(x, kernel, packing), moments_within(y, kernel, packing)
-    xy = moments_between(x, y, kernel, packing)
+    xx, yy, xy = three_matrices(x, y, kernel, packing)
     with np.errstate(all="ignore"):
-        values = (xx.mean - xy.mean) + (yy.mean - xy.mean)
-        variances = _variance(xx, yy, xy)
+        values = unbiased_value(xx, yy, xy)
+        sides = [
+            _side(x, kernel, xx, xy.row_effects, len(y)),
+            _side(y, kernel, yy, xy.column_effects, len(x)),
+        ]
+        variances = mmd_variance(values, sides, xy.residual_variance, len(x) * len(y))
         if biased:
             for rows, within in ((x, xx), (y, yy)):
                 values += (_mean_diagonal(rows, kernel, packing) - within.mean) / len(rows)
@@ -28,6 +32,19 @@ def quadratic_mmd(x: Rows, y: Rows, kernel: Kernel, *, biased: bool) -> MMD:
     return mmd_result(values, variances, kernel, estimator=estimator, n_x=len(x), n_y=len(y))
 
 
+def three_matrices(x: Rows, y: Rows, kernel: Kernel, packing: Packing) -> list[MatrixMoments]:
+    """Within x, within y, and between them."""
+    return [
+        *(moments_within(side, kernel, packing) for side in (x, y)),
+        moments_between(x, y, kernel, packing),
+    ]
+
+
+def unbiased_value(xx: MatrixMoments, yy: MatrixMoments, xy: MatrixMoments) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return (xx.mean - xy.mean) + (yy.mean - xy.mean)
+
+
 def _mean_diagonal(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
     own = (
         np.zeros(1) if kernel.uses_distances else (lengths_of(rows, packing.frame) / packing.frame.unit) ** 2
@@ -35,13 +52,13 @@ def _mean_diagonal(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
     return with_sum(kernel_values(kernel.formula(), own).mean(axis=1))
 
 
-def _variance(xx: MatrixMoments, yy: MatrixMoments, xy: MatrixMoments) -> np.ndarray:
-    """Both terms of the U-statistic's variance. Only the second is left when the distributions are equal."""
-    n, m = xy.row_effects.shape[1], xy.column_effects.shape[1]
-    variance = 4 * xy.residual_variance / (n * m)
-    for within, across, size, other_size in ((xx, xy.row_effects, n, m), (yy, xy.column_effects, m, n)):
-        # The witness function at these rows varies partly because it is itself estimated.
-        noise = within.residual_variance / max(size - 2, 1) + xy.residual_variance / other_size
-        witness_variance = np.maximum((within.row_effects - across).var(axis=1, ddof=1) - noise, 0)
-        variance += 4 * witness_variance / size + 2 * within.residual_variance / (size * (size - 1))
-    return variance
+def _side(rows: Rows, kernel: Kernel, within: MatrixMoments, across: np.ndarray, others: int) -> Side:
+    return Side(
+        witness_variance=(within.row_effects - across).var(axis=1, ddof=1),
+        residual_variance=within.residual_variance,
+        feature_variance=feature_variance(rows, kernel),
+        rows=len(rows),
+        pairs=len(rows) * (len(rows) - 1),
+        per_own_partner=1 / max(len(rows) - 2, 1),
+        per_other_partner=1 / others,
+    )

@@ -1,0 +1,100 @@
+"""The block estimator: the mean of the unbiased estimates of disjoint blocks of rows."""
+
+import functools
+import math
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine.plan import blocks
+from fastgm.engine.shuffle import Fetched, Window, block_run_length, block_windows, window_size
+from fastgm.engine.two_sample import choose_packing
+from fastgm.errors import InputError, whole_number
+from fastgm.kernels import Kernel
+from fastgm.metrics.mmd.linear import listed_values
+from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
+from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+
+# Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.
+SMALLEST_SWEPT_BLOCK = 64
+LISTED_PAIRS = 2**17
+
+
+def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None, size: int | None) -> MMD:
+    rows = min(len(x), len(y))
+    size = max(math.isqrt(rows), 2) if size is None else whole_number("block_size", size, at_least=2)
+    if size > rows:
+        raise InputError(f"block_size={size} exceeds the {rows} rows of {min(x, y, key=len).name}")
+    run_length = 1 if rng is None else block_run_length(rows, x.width, size)
+    if run_length == 1:
+        per_window = max(window_size(x.width) // size, 1)
+        sizes = [(span.stop - span.start) * size for span in blocks(rows // size, per_window)]
+    else:
+        sizes = [run_length * size] * (rows // (run_length * size))
+    terms = mean_over_tasks(
+        functools.partial(block_terms, kernel, size, lengths=(len(x), len(y))),
+        zip(*(block_windows(side, sizes, run_length, rng) for side in (x, y)), strict=True),
+        label="block MMD",
+        total=len(sizes),
+        task_bytes=2**23 + sizes[0] * x.width * (x.dtype.itemsize + y.dtype.itemsize),
+    )
+    settings = {"n_x": len(x), "n_y": len(y), "rows_used": sum(sizes), "shuffle": rng is not None}
+    return mmd_result(terms.mean, terms.variance, kernel, estimator="block", block_size=size, **settings)
+
+
+def block_terms(
+    kernel: Kernel, size: int, pair: tuple[Window, Window], *, lengths: tuple[int, int] = (0, 0)
+) -> RunningMean:
+    """A term for each block, or a single one if the windows are made of runs from sets of these lengths."""
+    (x, x_order), (y, y_order) = (window.fetch() for window in pair)
+    estimates = _listed_estimates if size < SMALLEST_SWEPT_BLOCK else _swept_estimates
+    with np.errstate(all="ignore"):
+        terms = estimates(kernel, x, y, x_order.reshape(-1, size), y_order.reshape(-1, size))
+        run_length = pair[0].run_length
+        if run_length == 1:
+            return RunningMean.of(terms)
+        # Each block is a layer. Those of a window share its runs, so only whole windows are independent.
+        term = terms.mean(axis=1, keepdims=True)
+        for side, order, length in zip((x, y), (x_order, y_order), lengths, strict=True):
+            term += _excess_within_runs(kernel, side, order, run_length) * (run_length - 1) / (length - 1)
+        return RunningMean.of(term)
+
+
+def _swept_estimates(
+    kernel: Kernel, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
+) -> np.ndarray:
+    packing = choose_packing(x, y, kernel)
+    estimates = [
+        unbiased_value(*three_matrices(Fetched(x.select(x_rows)), Fetched(y.select(y_rows)), kernel, packing))
+        for x_rows, y_rows in zip(x_blocks, y_blocks, strict=True)
+    ]
+    return np.stack(estimates, axis=1)
+
+
+def _listed_estimates(
+    kernel: Kernel, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
+) -> np.ndarray:
+    count, size = x_blocks.shape
+    within, across = np.triu_indices(size, 1), np.indices((size, size)).reshape(2, -1)
+    estimates = []
+    for span in blocks(count, LISTED_PAIRS // size**2):
+        x_rows, y_rows = x_blocks[span], y_blocks[span]
+        xx = listed_values(kernel, x, x, x_rows[:, within[0]], x_rows[:, within[1]]).mean(axis=2)
+        yy = listed_values(kernel, y, y, y_rows[:, within[0]], y_rows[:, within[1]]).mean(axis=2)
+        xy = listed_values(kernel, x, y, x_rows[:, across[0]], y_rows[:, across[1]]).mean(axis=2)
+        estimates.append((xx - xy) + (yy - xy))
+    return np.concatenate(estimates, axis=1)
+
+
+def _excess_within_runs(kernel: Kernel, rows: Fetched, order: np.ndarray, run_length: int) -> np.ndarray:
+    """How much more alike two rows of a run are than others.
+
+    Such pairs never meet in a layer, yet an unbiased estimate needs its share of them.
+    """
+    layer = order[: len(order) // run_length]
+    partners = layer + 1 + np.arange(len(layer)) % (run_length - 1)
+    same, others = (
+        listed_values(kernel, rows, rows, layer, right) for right in (partners, np.roll(layer, 1))
+    )
+    return (same - others).mean(axis=1, keepdims=True)

@@ -1,0 +1,106 @@
+"""The MMDs that have names of their own: KID, CMMD and the energy distance."""
+
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows, Samples
+from fastgm.engine.shuffle import Fetched, picked
+from fastgm.engine.survey import lengths_of
+from fastgm.engine.two_sample import choose_packing
+from fastgm.engine.unit_rows import UnitRows
+from fastgm.errors import InputError, whole_number
+from fastgm.kernels import Energy, Gaussian, Kernel, Polynomial
+from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.estimate import mmd2, two_samples
+from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
+from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.tiles.frame import Frame, padded
+from fastgm.tiles.packing import Packing
+
+PUBLISHED_SUBSETS, PUBLISHED_SUBSET_SIZE = 100, 1000
+CMMD_SIGMA, CMMD_SCALE = 10.0, 1000
+# Unit rows stored as float16 are this close to length 1.
+UNIT_LENGTH_SLACK = 2e-3
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SubsetKID(MMD):
+    # The spread of the subsets' values, which papers print after ±. It is no standard error.
+    subset_std: float
+
+
+def kid(
+    real: Samples,
+    generated: Samples,
+    *,
+    subsets: int | None = None,
+    subset_size: int | None = None,
+    rng: int = 2020,
+) -> MMD:
+    """The kernel Inception distance: the unbiased MMD² of (x·y / d + 1)³, by default on all the rows.
+
+    subsets, subset_size: either one asks for the mean over random subsets that papers report; the
+        other is then 100, or 1,000. `rng` seeds them as torch-fidelity's `rng_seed` does.
+    """
+    real, generated = two_samples(real=real, generated=generated)
+    if subsets is None and subset_size is None:
+        return dataclasses.replace(mmd2(real, generated, kernel=Polynomial()), name="KID")
+    smaller = min(real, generated, key=len)
+    count = whole_number("subsets", PUBLISHED_SUBSETS if subsets is None else subsets)
+    size = min(PUBLISHED_SUBSET_SIZE, len(smaller)) if subset_size is None else subset_size
+    if whole_number("subset_size", size, at_least=2) > len(smaller):
+        raise InputError(f"subset_size={size} exceeds the {len(smaller)} rows of {smaller.name}")
+    if whole_number("rng", rng, at_least=0) >= 2**32:
+        raise InputError(f"rng must be below 2**32, not {rng}")
+    kernel, random = resolve_kernel(Polynomial(), real), np.random.RandomState(rng)
+    terms = mean_over_tasks(
+        functools.partial(_subset_value, kernel, choose_packing(real, generated, kernel)),
+        (
+            [picked(side, random.choice(len(side), size, replace=False)) for side in (generated, real)]
+            for _ in range(count)
+        ),
+        label="KID subsets",
+        total=count,
+        task_bytes=32 * size * real.width,
+    )
+    settings = {"n_x": len(real), "n_y": len(generated), "subsets": count, "subset_size": size, "rng": rng}
+    mean = mmd_result(terms.mean, np.full(1, np.nan), kernel, estimator="unbiased", **settings)
+    return SubsetKID(
+        **vars(mean) | {"name": "KID"}, subset_std=math.sqrt(terms.squared_deviations[0] / count)
+    )
+
+
+def _subset_value(kernel: Kernel, packing: Packing, sides: list[Rows]) -> RunningMean:
+    generated, real = map(Fetched, sides)
+    return RunningMean.of(unbiased_value(*three_matrices(real, generated, kernel, packing))[:, None])
+
+
+def cmmd(real: Samples, generated: Samples, *, normalize: bool = True) -> MMD:
+    """1,000 times the biased MMD² of a Gaussian with sigma 10, on CLIP features of length 1.
+
+    normalize: rows of other lengths are scaled to 1, as the authors' embedding step does.
+    """
+    real, generated = (
+        _unit_length(side) if normalize else side for side in two_samples(real=real, generated=generated)
+    )
+    found = mmd2(real, generated, kernel=Gaussian(CMMD_SIGMA), estimator="biased")
+    values, variances = CMMD_SCALE * found.per_sigma, (CMMD_SCALE * found.per_sigma_stderr) ** 2
+    return dataclasses.replace(
+        mmd_result(values, variances, **found.settings, normalize=normalize), name="CMMD"
+    )
+
+
+def _unit_length(rows: Rows) -> Rows:
+    lengths = lengths_of(rows, Frame(np.zeros(padded(rows.width)), 1.0))
+    return rows if np.abs(lengths - 1).max() <= UNIT_LENGTH_SLACK else UnitRows(rows)
+
+
+def energy_distance(x: Samples, y: Samples, **options: Any) -> MMD:
+    """2 E|x - y| - E|x - x'| - E|y - y'|, with no square root. The options are those of `mmd2`."""
+    return dataclasses.replace(mmd2(x, y, kernel=Energy(), **options), name="energy distance")

@@ -1,0 +1,68 @@
+"""What a permutation test needs: blocks of kernel values, and their sums under many labellings.
+
+A label is a bit. Row i's labels are `bits[i]`, 64 labellings to a word.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.formulas import Formula, evaluate
+from fastgm.jit import compiled, implements
+from fastgm.simd.strips import add_to, like, load, store, where
+from fastgm.tiles.sweep import Tile, Workspace, update
+
+
+class KernelBlockState(NamedTuple):
+    """Keeps kernel values minus `offsets` as [bandwidth, row, lane], with 0 for pairs that do not count."""
+
+    formula: Formula
+    offsets: np.ndarray
+    values: np.ndarray
+    squares: np.ndarray
+
+
+@implements(update, KernelBlockState)
+def _keep_block(state: KernelBlockState, space: Workspace, tile: Tile) -> None:
+    for bandwidth in range(len(state.offsets)):
+        scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
+        squares = like(space.values, 0.0)
+        for strip in range(tile.height):
+            values = evaluate(state.formula, scale, load(space.values, (strip, 0))) - offset
+            if tile.ragged:
+                values = where(space.masks[strip], values, 0.0)
+            store(state.values, (bandwidth, tile.row + strip, tile.lane), values)
+            squares += values * values
+        add_to(state.squares, (bandwidth, 0), squares)
+
+
+class LabelSumsState(NamedTuple):
+    """For dot products of a kernel block's rows with labellings (the lanes) of its columns."""
+
+    bits: np.ndarray
+    row_sums: np.ndarray
+    # For each labelling, Σ K_ij a_i a_j and Σ K_ij (a_i + a_j).
+    both: np.ndarray
+    either: np.ndarray
+
+
+@implements(update, LabelSumsState)
+def _add_label_sums(state: LabelSumsState, space: Workspace, tile: Tile) -> None:
+    both = either = like(space.values, 0.0)
+    for strip in range(tile.height):
+        labels = state.bits[tile.row + strip, tile.lane // 64] >> (tile.lane % 64)
+        products = load(space.values, (strip, 0))
+        both += where(labels, products, 0.0)
+        either += where(labels, products + state.row_sums[tile.row + strip], products)
+    add_to(state.both, tile.lane, both)
+    add_to(state.either, tile.lane, either)
+
+
+@compiled
+def draw_labels(uniform: np.ndarray, rows_left: int, ones_left: np.ndarray, labels: np.ndarray) -> None:
+    """The next rows of uniformly random labellings, as [row, labelling], by selection sampling."""
+    for row in range(len(labels)):
+        for labelling in range(len(ones_left)):
+            chosen = uniform[row, labelling] * (rows_left - row) < ones_left[labelling]
+            labels[row, labelling] = chosen
+            ones_left[labelling] -= chosen
