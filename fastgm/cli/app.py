@@ -1,8 +1,9 @@
 """Parses the arguments, applies the settings, and turns errors into exit codes."""
 
 import argparse
+import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ import fastgm as gm
 from fastgm.cli.commands import all_commands
 
 BAD_INPUT, INTERRUPTED = 2, 130
+CONNECT_SECONDS = 10
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,12 +59,47 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _configured(arguments: argparse.Namespace) -> Iterator[None]:
+    from fastgm.engine import settings
     from fastgm.jit import on_compile
 
-    options: dict[str, Any] = {name: getattr(arguments, name) for name in ("threads", "memory", "precision")}
+    names = ("threads", "memory", "precision", "checkpoint")
+    options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
     options["progress"] = sys.stderr.isatty() if arguments.progress is None else arguments.progress
     with ExitStack() as stack:
         notice = "fastgm: compiling for this processor; later runs start at once"
         stack.enter_context(on_compile(lambda: print(notice, file=sys.stderr)))
-        stack.enter_context(gm.config(**options))
+        if arguments.scheduler is not None:
+            options["client"] = stack.enter_context(_connect(arguments.scheduler))
+        chosen = stack.enter_context(gm.config(**options))
+        if arguments.progress is None:
+            stack.enter_context(settings.using(dataclasses.replace(chosen, announce=_first_only())))
         yield
+
+
+def _first_only() -> Callable[[str], None]:
+    said = False
+
+    def announce(forecast: str) -> None:
+        nonlocal said
+        if not said:
+            print(f"fastgm: {forecast}; others may follow (--progress shows each)", file=sys.stderr)
+        said = True
+
+    return announce
+
+
+def _connect(address: str) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise gm.InputError('--scheduler needs Dask: run pip install ".[dask]" in the checkout') from None
+    if not address:
+        # Dask would start a cluster of its own.
+        raise gm.InputError("--scheduler needs an address, such as tcp://host:8786")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise gm.InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    if not client.nthreads():
+        print(f"fastgm: the scheduler at {address} has no workers yet; waiting for one", file=sys.stderr)
+    return client

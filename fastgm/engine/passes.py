@@ -1,7 +1,9 @@
 """One pass of a reduction over the pairs of two sets of rows."""
 
+import functools
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,21 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.engine import settings
 from fastgm.engine.block_cache import BlockCache
+from fastgm.engine.checkpoint import Checkpoint, leaves
+from fastgm.engine.packed_rows import PackedRows
 from fastgm.engine.plan import LEAST_TASK_WORK, ROW_STEP, Plan, plan_pass, work
-from fastgm.engine.runner import run_tasks, stop_flag
+from fastgm.engine.runner import TASKS_PER_THREAD, run_tasks, stop_flag
+from fastgm.errors import InputError
 from fastgm.reductions.base import Reduction
 from fastgm.reductions.matrix import Matrix
+from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packed, Packing
 from fastgm.tiles.sweep import Pairs, sweep
+
+# A pass with no more rows than this on either side is a pilot, not worth a cluster or a checkpoint.
+MOST_PILOT_ROWS = 1024
+# The sweep's own scratch.
+WORKSPACE_BYTES = 3 * 2**20
 
 
 @dataclass(frozen=True)
@@ -46,19 +57,30 @@ class Sweeper:
     pairs: Pairs
     lane_cache: BlockCache
     row_cache: BlockCache
+    # Blocks of rows that were packed before the pass, by first row.
+    ready: dict[int, Packed]
 
     def __call__(self, task: PairTask) -> Any:
+        if self.packing.format not in SCREEN_FORMATS:
+            raise InputError(
+                f"a Dask worker's processor lacks the client's {self.packing.format.name} instructions; "
+                "run the client on the same kind of processor"
+            )
         lanes = self.lane_cache.get(
             (task.lanes.span.start, task.lanes.span.stop),
             lambda: self.packing.lanes(task.lanes.rows, task.lanes.span.start),
         )
+        rows = self._packed_rows(task.rows)
         if task.upcoming:
             self._packed_rows(task.upcoming)
-        sweep(lanes, self._packed_rows(task.rows), task.state, self.packing, self.pairs, stop_flag())
+        sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
         return task.state
 
     def _packed_rows(self, block: Block) -> Packed:
-        return self.row_cache.get(block.span.start, lambda: self.packing.rows(block.rows, block.span.start))
+        start = block.span.start
+        return self.ready.get(start) or self.row_cache.get(
+            start, lambda: self.packing.rows(block.rows, start)
+        )
 
 
 def run_pass(
@@ -70,45 +92,99 @@ def run_pass(
     pairs: Pairs = Pairs.ALL,
     lane_bytes: int = 0,
 ) -> None:
+    """Fold the pairs into the reduction. `lane_bytes` is the size of its state for one lane, if large."""
     packing = reduction.packing
+    packed = rows if isinstance(rows, PackedRows) and rows.packing is packing else None
     if work(len(lanes), len(rows), rows.width) <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
         # Too short to be worth a thread.
-        whole = slice(0, len(lanes)), slice(0, len(rows))
-        state = reduction.start(*whole)
-        sweep(packing.lanes(lanes), packing.rows(rows), state, packing, pairs, stop_flag())
-        reduction.merge(*whole, state)
+        packed_lanes = packing.lanes(lanes)
+        for block in packed.blocks.values() if packed else [packing.rows(rows)]:
+            spans = slice(0, len(lanes)), slice(block.start, block.start + block.size)
+            state = reduction.start(*spans)
+            sweep(packed_lanes, block, state, packing, pairs, stop_flag())
+            reduction.merge(*spans, state)
         return
     plan = plan_pass(len(lanes), len(rows), rows.width, packing.format, pairs, lane_bytes)
-    entry_bytes = packing.format.dtype.itemsize + rows.dtype.itemsize
-    row_block_bytes = (plan.rows_per_task + ROW_STEP) * (rows.width * entry_bytes + 20)
-    lane_block_bytes = plan.lanes_per_task * (rows.width * entry_bytes + lane_bytes)
-    # The row blocks in use and the next one are kept; lanes, which come round again, get what is left.
-    shares_rows = plan.lanes_per_task < len(lanes)
-    budget = settings.current().memory_budget // 2
-    row_budget = min(2 * row_block_bytes, budget) if shares_rows else 0
+    if packed:
+        plan = replace(plan, rows_per_task=packed.rows_per_block)
+    is_pilot = isinstance(reduction, Matrix) or max(len(lanes), len(rows)) <= MOST_PILOT_ROWS
+    current = settings.current()
+    with settings.using(replace(current, client=None, checkpoint=None) if is_pilot or packed else current):
+        _run_plan(plan, reduction, lanes, rows, label, packed.blocks if packed else {})
+
+
+def _run_plan(
+    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, ready: dict[int, Packed]
+) -> None:
+    current, packing = settings.current(), reduction.packing
+    checkpoint = Checkpoint(current.checkpoint, reduction, plan, lanes, rows) if current.checkpoint else None
+    spans, total = iter(plan), plan.pair_count
+    if checkpoint:
+        checkpoint.restore()
+        total -= checkpoint.pairs_merged
+        if not total:
+            return
+        spans = itertools.islice(spans, checkpoint.tasks_merged, None)
+
+    def pairs_of(task: PairTask) -> int:
+        return plan.pairs_in(task.lanes.span, task.rows.span)
+
+    def merge(task: PairTask, state: Any) -> None:
+        reduction.merge(task.lanes.span, task.rows.span, state)
+        if checkpoint:
+            checkpoint.note_merged(pairs_of(task))
+
+    # Half the budget is for the caches, and half for the tasks in flight.
+    budget = current.memory_budget // 2
+    row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
+    lane_blocks = -(-len(lanes) // plan.lanes_per_task)
+    # The row block in use and the next one are kept; lanes, which come round again, get what is left.
+    kept_row_blocks = min(budget // row_block_bytes, 2) if row_block_bytes and lane_blocks > 1 else 0
+    row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
-    run_tasks(
-        Sweeper(packing, pairs, BlockCache(lane_budget), BlockCache(row_budget)),
-        _tasks(plan, reduction, lanes, rows, read_ahead=row_budget == 2 * row_block_bytes),
-        lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
-        label=label,
-        total=plan.pair_count,
-        amount=lambda task: plan.pairs_in(task.lanes.span, task.rows.span),
-        task_bytes=2**22 + lane_block_bytes + (0 if shares_rows else row_block_bytes),
-    )
+    tasks = _tasks(plan, spans, reduction, lanes, rows, read_ahead=kept_row_blocks == 2)
+    first = next(tasks)
+    # Lanes are copied once more as they are packed. Tasks in flight can reach beyond the kept rows.
+    task_bytes = WORKSPACE_BYTES + 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
+    task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
+    task_bytes += TASKS_PER_THREAD * sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(first.state))
+    tasks = itertools.chain(iter([first]), tasks)
+    del first
+    sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready)
+    run_tasks(sweeper, tasks, merge, label=label, total=total, amount=pairs_of, task_bytes=task_bytes)
+    if checkpoint:
+        checkpoint.save()
+
+
+def _block_bytes(count: int, rows: Rows, packing: Packing) -> int:
+    """Packed, and as stored, which is a copy unless the rows lie in memory as they are needed."""
+    return count * (rows.width * (packing.format.dtype.itemsize + rows.dtype.itemsize) + 24)
 
 
 def _tasks(
-    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, *, read_ahead: bool
+    plan: Plan,
+    spans: Iterator[tuple[slice, slice]],
+    reduction: Reduction,
+    lanes: Rows,
+    rows: Rows,
+    *,
+    read_ahead: bool,
 ) -> Iterator[PairTask]:
-    for lane_span, row_span in plan:
-        upcoming = None
+    # Tasks share their blocks as objects, so that each goes to a cluster once.
+    @functools.cache
+    def lane_block(start: int, stop: int) -> Block:
+        return Block.of(lanes, slice(start, stop))
+
+    @functools.lru_cache(2)
+    def row_block(start: int) -> Block:
+        return Block.of(rows, slice(start, min(start + plan.rows_per_task, len(rows))))
+
+    for lane_span, row_span in spans:
+        block, upcoming = row_block(row_span.start), None
         if read_ahead and lane_span.start == plan.lanes_per_task and row_span.stop < len(rows):
-            upcoming = Block.of(
-                rows, slice(row_span.stop, min(row_span.stop + plan.rows_per_task, len(rows)))
-            )
+            upcoming = row_block(row_span.stop)
         state = reduction.start(lane_span, row_span)
-        yield PairTask(Block.of(lanes, lane_span), Block.of(rows, row_span), state, upcoming)
+        yield PairTask(lane_block(lane_span.start, lane_span.stop), block, state, upcoming)
 
 
 def pair_matrix(packing: Packing, lanes: Rows, rows: Rows) -> np.ndarray:

@@ -1,16 +1,16 @@
-"""Runs tasks on threads and merges their results in order.
+"""Runs tasks on threads, or on a cluster, and merges their results in order.
 
 The threads are Python's, running compiled code without the GIL, and last only as long as the call.
 Numba's own thread pools cannot serve concurrent callers or survive a fork.
 """
 
 import contextvars
-import dataclasses
+import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,9 @@ from fastgm.engine.progress import progress_bar
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+
+# One to run, and one so that a thread need not wait for the merge.
+TASKS_PER_THREAD = 2
 
 _stop: contextvars.ContextVar[np.ndarray] = contextvars.ContextVar("fastgm_stop")
 _NEVER = np.zeros(1, np.uint8)
@@ -43,58 +46,76 @@ def run_tasks(
     """Call `merge(task, function(task))` for each task, in order, until `merge` returns True.
 
     Only `function` leaves the calling thread, and any pass that it starts runs on one thread.
+    It goes to the cluster, if there is one, unless it is a lambda or closure.
     Tasks are drawn just ahead of need. Progress is `amount(task)` out of `total`. `task_bytes` is
     what a running task holds; fewer run at once if the memory budget requires it.
     """
-    current = settings.current()
     remaining = iter(tasks)
     first_two = list(itertools.islice(remaining, 2))
-    remaining = itertools.chain(first_two, remaining)
-    threads = 1
-    if len(first_two) > 1 and current.thread_count > 1:
-        threads = max(min(current.thread_count, current.memory_budget // 2 // max(task_bytes, 1)), 1)
     if len(first_two) == 1 and task_bytes < 2**20:
         merge(first_two[0], function(first_two[0]))
         return
-    with progress_bar(label, total) as advance, _workers(function, threads) as submit:
-        running: deque[tuple[Task, Future[Outcome]]] = deque()
-        while True:
-            running.extend(
-                (task, submit(task)) for task in itertools.islice(remaining, 2 * threads - len(running))
-            )
-            if not running:
-                return
-            task, future = running.popleft()
-            if merge(task, future.result()):
+    current, several = settings.current(), len(first_two) > 1
+    remaining = itertools.chain(iter(first_two), remaining)
+    del first_two
+    if stop_flag() is not _NEVER:
+        outcomes = _on_this_thread(function, remaining)
+    elif several and current.client is not None and _cluster().can_travel(function):
+        remote = functools.partial(_run_alone, current.for_task(), np.zeros(1, np.uint8), function)
+        outcomes = _cluster().on_cluster(current.client, remote, remaining, amount, total)
+    else:
+        threads = (
+            min(current.thread_count, current.memory_budget // 2 // max(task_bytes, 1)) if several else 1
+        )
+        outcomes = _on_threads(function, remaining, max(threads, 1))
+    with progress_bar(label, total) as advance, closing(outcomes):
+        for task, outcome in outcomes:
+            if merge(task, outcome):
                 return
             advance(amount(task))
+            del task, outcome
 
 
-@contextmanager
-def _workers(function: Callable[[Any], Any], threads: int) -> Iterator[Callable[[Any], Future[Any]]]:
-    if stop_flag() is not _NEVER:
-        yield lambda task: _run_here(function, task)
-        return
-    stop = np.zeros(1, np.uint8)
-    alone = dataclasses.replace(settings.current(), threads=1, progress=False, client=None)
+def _cluster() -> Any:
+    """Dask is optional, and slow to import."""
+    from fastgm.engine import cluster
 
-    def enter() -> None:
+    return cluster
+
+
+def _run_alone(alone: settings.Settings, stop: np.ndarray, function: Callable[[Any], Any], task: Any) -> Any:
+    def run() -> Any:
         _stop.set(stop)
         settings.adopt(alone)
+        return function(task)
 
+    # A Dask worker's thread is not ours to leave settings on.
+    return contextvars.Context().run(run)
+
+
+def _on_threads(
+    function: Callable[[Any], Any], tasks: Iterator[Any], threads: int
+) -> Generator[tuple[Any, Any]]:
+    stop = np.zeros(1, np.uint8)
+    run = functools.partial(_run_alone, settings.current().for_task(), stop, function)
+    running: deque[tuple[Any, Future[Any]]] = deque()
     # Even one worker gets a thread of its own: the caller must stay free to notice Ctrl-C.
-    pool = ThreadPoolExecutor(threads, "fastgm", enter)
+    pool = ThreadPoolExecutor(threads, "fastgm")
     try:
-        yield lambda task: pool.submit(function, task)
+        while True:
+            drawn = itertools.islice(tasks, TASKS_PER_THREAD * threads - len(running))
+            running.extend((task, pool.submit(run, task)) for task in drawn)
+            if not running:
+                return
+            yield running[0][0], running.popleft()[1].result()
     finally:
         stop[0] = 1
         pool.shutdown(cancel_futures=True)
 
 
-def _run_here(function: Callable[[Any], Any], task: Any) -> Future[Any]:
+def _on_this_thread(function: Callable[[Any], Any], tasks: Iterator[Any]) -> Generator[tuple[Any, Any]]:
     """For a pass inside a task."""
-    if stop_flag()[0]:
-        raise InterruptedError
-    future: Future[Any] = Future()
-    future.set_result(function(task))
-    return future
+    for task in tasks:
+        if stop_flag()[0]:
+            raise InterruptedError
+        yield task, function(task)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ class Settings:
     progress: bool = False
     precision: str = "auto"
     client: Any = None
+    checkpoint: Path | None = None
+    # Given a sentence on each pass that will take long, where there is no progress bar to say so.
+    announce: Callable[[str], None] | None = None
 
     @property
     def thread_count(self) -> int:
@@ -33,6 +37,10 @@ class Settings:
     def memory_budget(self) -> int:
         """Bytes of working set. More than the default buys no speed."""
         return self.memory or min((160 + 80 * self.thread_count) * MEGABYTE, machine_memory() // 4)
+
+    def for_task(self) -> "Settings":
+        """What a pass inside a task runs with."""
+        return Settings(threads=1, memory=self.memory, precision=self.precision)
 
 
 _current: ContextVar[Settings] = ContextVar("fastgm_settings")
@@ -48,6 +56,15 @@ def adopt(settings: Settings) -> None:
 
 
 @contextmanager
+def using(settings: Settings) -> Iterator[Settings]:
+    token = _current.set(settings)
+    try:
+        yield settings
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
 def config(
     *,
     threads: int | None = None,
@@ -55,6 +72,7 @@ def config(
     progress: bool | None = None,
     precision: str | None = None,
     client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Iterator[Settings]:
     """Change how fastgm runs inside a `with` block. What is not given stays as it was.
 
@@ -63,20 +81,19 @@ def config(
     progress: draw a bar with the time remaining on stderr.
     precision: "auto" picks the fastest number format that is accurate enough; "float64" never does.
     client: a `dask.distributed.Client` to run the tasks on.
+    checkpoint: a folder in which pairwise passes save their progress, and from which they resume.
     """
     changes: dict[str, Any] = {
         "threads": None if threads is None else whole_number("threads", threads),
         "memory": None if memory is None else _parse_memory(memory),
         "progress": progress,
         "precision": None if precision is None else one_of("precision", precision, ("auto", "float64")),
-        "client": client,
+        "client": None if client is None else _checked_client(client),
+        "checkpoint": None if checkpoint is None else _checked_folder(checkpoint),
     }
     given = {name: value for name, value in changes.items() if value is not None}
-    token = _current.set(dataclasses.replace(current(), **given))
-    try:
-        yield current()
-    finally:
-        _current.reset(token)
+    with using(dataclasses.replace(current(), **given)) as changed:
+        yield changed
 
 
 @functools.cache
@@ -107,6 +124,25 @@ def require_memory(size: float, what: str, advice: str) -> None:
             f"{what} would take {size / 1e9:,.1f} GB, too much for the "
             f"{machine_memory() / 1e9:,.1f} GB of memory here; {advice}"
         )
+
+
+def _checked_client(client: Any) -> Any:
+    if not hasattr(client, "scatter") or client.asynchronous:
+        raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
+    return client
+
+
+def _checked_folder(checkpoint: str | os.PathLike[str]) -> Path:
+    if not isinstance(checkpoint, str | os.PathLike) or not os.fspath(checkpoint):
+        raise InputError(f"checkpoint must be the path of a folder, not {checkpoint!r}")
+    folder = Path(checkpoint).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"checkpoint {checkpoint} cannot be a folder: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"checkpoint folder {checkpoint} is not writable")
+    return folder
 
 
 def _parse_memory(memory: int | str) -> int:
