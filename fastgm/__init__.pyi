@@ -54,3 +54,7 @@ from .metrics.mmd.streams import LinearMMD as LinearMMD
 from .metrics.mmd.witness import mmd_witness as mmd_witness
 from .metrics.mmd.witness import mmd_witness_rows as mmd_witness_rows
 from .metrics.neighbor_index import NeighborIndex as NeighborIndex
+from .evaluation.comparison import compare as compare
+from .evaluation.reference import Reference as Reference
+from .evaluation.report import Report as Report
+from .evaluation.run import evaluate as evaluate

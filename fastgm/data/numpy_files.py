@@ -59,6 +59,13 @@ def npz_labels(path: Path, key: str | None) -> np.ndarray:
         return _load(archive, key, layouts[key])
 
 
+def npz_arrays(path: Path, keys: list[str]) -> dict[str, np.ndarray]:
+    """Those of the named arrays that the file has."""
+    with zipfile.ZipFile(path) as archive:
+        layouts = _layouts(archive)
+        return {key: _load(archive, key, layouts[key]) for key in keys if key in layouts}
+
+
 def npz_moments(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray] | None:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)

@@ -9,9 +9,10 @@ import numpy as np
 from fastgm.data import Rows, as_rows, stored_moments
 from fastgm.data.matching import matched
 from fastgm.data.paths import find_files, is_path, is_paths
+from fastgm.data.reference_files import is_reference_file
 from fastgm.errors import InputError
 from fastgm.metrics.covariance import EPSILON, require_matrix_memory
-from fastgm.metrics.moments import MeanAndCovariance, Moments, given_moments
+from fastgm.metrics.moments import MeanAndCovariance, Moments, given_moments, moments_of
 from fastgm.metrics.vectors import real_array
 from fastgm.results import Estimate
 
@@ -38,7 +39,7 @@ def frechet_distance(real: Any, generated: Any) -> FrechetDistance:
     sides = [_open(real, "real"), _open(generated, "generated")]
     layouts = matched([side if isinstance(side, Rows) else side._layout for side in sides])
     first, second = (
-        Moments(layout).compute() if isinstance(side, Rows) else side
+        moments_of(layout) if isinstance(side, Rows) else side
         for side, layout in zip(sides, layouts, strict=True)
     )
     with np.errstate(over="ignore"):
@@ -55,21 +56,32 @@ def frechet_distance(real: Any, generated: Any) -> FrechetDistance:
     )
 
 
-def _open(source: Any, name: str) -> Rows | MeanAndCovariance:
-    """Moments if `source` has them, or else its rows, checked but not yet read."""
+def ready_moments(source: Any, name: str) -> MeanAndCovariance | None:
+    """The moments that `source` is or holds. A saved reference's are found through its checked rows."""
     if isinstance(source, MeanAndCovariance):
         return source
     if isinstance(source, Moments):
         return source.compute()
-    if pair := _as_pair(source, name) or stored_moments(source):
+    if not is_reference_file(source) and (pair := _as_pair(source, name) or stored_moments(source)):
         return given_moments(*pair, str(source) if is_path(source) else name)
-    if is_paths(source):
+    return None
+
+
+def refuse_images_beside_moments(source: Any) -> None:
+    if is_paths(source) and not is_reference_file(source):
         (path, key), *others = find_files(source)
-        if key is None and not others and stored_moments(f"{path}:mu"):
+        if key is None and not others and stored_moments(f"{path}:mu") and not stored_moments(path):
             raise InputError(
                 f"{path} holds both images and the moments of their features; write {path}:mu to compare "
                 "features with those moments, or name the images' array, as in :arr_0, to compare pixels"
             )
+
+
+def _open(source: Any, name: str) -> Rows | MeanAndCovariance:
+    """Moments if `source` has them, or else its rows, checked but not yet read."""
+    if moments := ready_moments(source, name):
+        return moments
+    refuse_images_beside_moments(source)
     rows = as_rows(source, name)
     rows.require(2, "the Fréchet distance")
     require_matrix_memory(len(rows), rows.width, rows.name)

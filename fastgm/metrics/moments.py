@@ -9,10 +9,13 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
 from fastgm.data.matching import matched
+from fastgm.engine.memo import remember
 from fastgm.errors import InputError
 from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.covariance import computed_factor, require_matrix_memory, stored_factor
 from fastgm.results import Result
+
+MOMENTS_KEY = "moments"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -95,10 +98,7 @@ class Moments:
         rows = as_rows(batch, "batch")
         layout = self._layout
         if layout is None:
-            layout = ArrayRows(
-                "the earlier rows" if rows.name == "batch" else rows.name, np.empty((0, *rows.shape[1:]))
-            )
-            layout.columns = rows.columns
+            layout = _layout_of(rows, "the earlier rows" if rows.name == "batch" else rows.name)
         rows = matched([layout, rows])[1]
         count, size = self.count + len(rows), product_block_rows(rows.width)
         require_matrix_memory(count, rows.width, rows.name)
@@ -167,6 +167,29 @@ class Moments:
 
     def __repr__(self) -> str:
         return f"Moments(count={self.count})"
+
+
+def moments_of(rows: Rows) -> MeanAndCovariance:
+    """Of one whole set, with the covariance already factorised."""
+
+    def compute() -> dict[str, np.ndarray]:
+        moments = Moments(rows).compute()
+        return {"origin": moments._origin, "offset": moments._offset, "factor": moments.factor}
+
+    found = remember(rows, MOMENTS_KEY, compute)
+    return MeanAndCovariance(
+        count=len(rows),
+        _layout=_layout_of(rows, rows.name),
+        _origin=found["origin"],
+        _offset=found["offset"],
+        _scaled_rows=found["factor"],
+    )
+
+
+def _layout_of(rows: Rows, name: str) -> Rows:
+    layout = ArrayRows(name, np.empty((0, *rows.shape[1:])))
+    layout.columns = rows.columns
+    return layout
 
 
 class _Sums(NamedTuple):

@@ -32,8 +32,8 @@ class PRDC(Result):
     recall: float
     density: float
     coverage: float
-    precision_stderr: float | None
-    density_stderr: float | None
+    # For all four, by name.
+    stderrs: dict[str, float | None]
     # For each generated row: whether a real ball holds it, and how many do.
     is_precise: np.ndarray
     ball_counts: np.ndarray
@@ -81,6 +81,7 @@ def prdc(real: Samples, generated: Samples, *, k: int = 5, ties: str = "inclusiv
         for counts in (of_real.members, of_real.holders, of_generated.holders)
     )
     pairs = float(members.sum())
+    precision_stderr = mean_and_stderr((ball_counts > 0).astype(np.float64))[1]
     density_stderr = mean_and_stderr(ball_counts / k)[1]
     if inclusive and of_real.members[:, ON_THE_EDGE].any():
         weights = remember(real, f"edge weights/{k}", lambda: _edge_weights(real, real_nearest, k))["weights"]
@@ -91,14 +92,14 @@ def prdc(real: Samples, generated: Samples, *, k: int = 5, ties: str = "inclusiv
         recall=float(np.mean(real_holders > 0)),
         density=pairs / (k * len(generated)),
         coverage=float(np.mean(members > 0)),
-        precision_stderr=mean_and_stderr((ball_counts > 0).astype(np.float64))[1],
-        density_stderr=density_stderr,
+        stderrs=dict.fromkeys(SCORES) | {"precision": precision_stderr, "density": density_stderr},
         is_precise=ball_counts > 0,
         ball_counts=ball_counts,
         is_recalled=real_holders > 0,
         is_covered=members > 0,
-        _real=real,
-        _generated=generated,
+        # Sections, which keep no memo alive.
+        _real=real.section(0, len(real)),
+        _generated=generated.section(0, len(generated)),
         _squared_radii=of_real.squared_radii,
         _glimpse=_glimpse(real, generated),
         settings={"k": k, "ties": ties, "n_real": len(real), "n_generated": len(generated)},

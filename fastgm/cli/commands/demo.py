@@ -1,8 +1,7 @@
-"""The main job on built-in data."""
+"""Evaluate four built-in models, three of which have a fault."""
 
 import argparse
 
-import fastgm as gm
 from fastgm.cli.output import print_json, print_table
 
 
@@ -11,12 +10,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
+    from fastgm.evaluation.demo import FAULTS, demo_report
 
-    real, faithful, shifted = np.random.default_rng(0).normal(size=(3, 5000, 32))
-    scores = {"faithful": gm.mmd2(real, faithful), "shifted": gm.mmd2(real, shifted + 0.1)}
+    report = demo_report()
     if arguments.json:
-        return print_json(scores)
-    print_table(
-        [("model", "MMD²", "standard error"), *((name, s.value, s.stderr) for name, s in scores.items())]
-    )
+        return print_json(report)
+    print(f"{report}\n\nWhat each model does\n")
+    print_table(FAULTS.items())

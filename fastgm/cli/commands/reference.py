@@ -1,0 +1,29 @@
+"""Do the work on a real set once, and save it for other commands to take in its place."""
+
+import argparse
+from pathlib import Path
+
+import fastgm as gm
+from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options
+from fastgm.cli.options import SAMPLES_HELP
+from fastgm.cli.output import print_json, print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("real", metavar="REAL", help=f"{SAMPLES_HELP}; or a saved reference to add to")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="where to save it, as an npz")
+    add_evaluation_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    reference = gm.Reference.unprepared(arguments.real)
+    with reference.saving(arguments.output):
+        reference.prepare(**evaluation_options(arguments))
+    summary = {
+        "output": arguments.output,
+        "rows": len(reference),
+        "features": reference.width,
+        "bytes": Path(arguments.output).stat().st_size,
+        "fingerprint": reference.fingerprint,
+    }
+    print_json(summary) if arguments.json else print_table(summary.items())

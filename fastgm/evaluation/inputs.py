@@ -1,0 +1,97 @@
+"""The sets that `evaluate` is given: opened, named and checked against each other."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows, as_rows
+from fastgm.data.matching import matched
+from fastgm.data.paths import is_path
+from fastgm.engine.survey import sample_indices
+from fastgm.errors import InputError
+from fastgm.evaluation.report import SetSummary
+from fastgm.metrics.frechet import ready_moments
+from fastgm.metrics.moments import MeanAndCovariance
+
+SUMMARY_ENTRIES, LEAST_SUMMARY_ROWS = 2**18, 8
+
+
+@dataclass(frozen=True)
+class Input:
+    """Rows, stored moments, or both."""
+
+    name: str
+    source: Any
+    rows: Rows | None
+    moments: MeanAndCovariance | None
+
+    @classmethod
+    def open(cls, source: Any, name: str) -> "Input":
+        moments, rows = ready_moments(source, name), None
+        if moments is None:
+            rows = as_rows(source, name)
+        elif is_path(source):
+            with suppress(InputError):  # It holds nothing else.
+                rows = as_rows(source, name)
+        return cls(str(source) if is_path(source) else name, source, rows, moments)
+
+    @property
+    def layout(self) -> Rows:
+        """Rows, or no rows of the right width."""
+        return self.moments._layout if self.rows is None and self.moments else self.samples
+
+    @property
+    def samples(self) -> Rows:
+        if self.rows is None:
+            raise InputError(f"{self.name} holds only moments, which serve the Fréchet distance alone")
+        return self.rows
+
+    @property
+    def count(self) -> int | None:
+        return self.moments.count if self.moments and self.rows is None else len(self.samples)
+
+    def summary(self) -> SetSummary:
+        """Its fingerprint is of a sample. That tells sets apart, without another pass over a large one."""
+        if self.moments and self.rows is None:
+            values, rows = self.moments.mean, None
+        else:
+            size = max(SUMMARY_ENTRIES // self.layout.width, LEAST_SUMMARY_ROWS)
+            rows = self.samples.section(0, len(self.samples))
+            values = rows.take(sample_indices(len(rows), size))
+        return SetSummary(
+            name=self.name,
+            size=self.count,
+            features=self.layout.width,
+            fingerprint=hashlib.sha256(values.astype(np.float64).tobytes()).hexdigest()[:16],
+            _rows=rows,
+        )
+
+
+def open_models(generated: Any, width: int) -> list[Input]:
+    """One set, a dict of named sets, or a list of arrays that are too large to be one row each."""
+    if isinstance(generated, list | tuple) and generated and all(_is_set(item, width) for item in generated):
+        generated = {f"generated {number}": item for number, item in enumerate(generated, 1)}
+    if not isinstance(generated, Mapping):
+        return [Input.open(generated, "generated")]
+    if not generated or len(set(map(str, generated))) < len(generated):
+        raise InputError("generated must hold at least one set, each with a name of its own")
+    return [replace(Input.open(source, str(name)), name=str(name)) for name, source in generated.items()]
+
+
+def _is_set(item: Any, width: int) -> bool:
+    shape = getattr(item, "shape", ())
+    return len(shape) > 0 and shape[0] > 1 and math.prod(shape[1:]) == width
+
+
+def aligned(inputs: list[Input]) -> list[Input]:
+    """The same sets, once they are known to have the same features in the same order."""
+    layouts = matched([each.layout for each in inputs])
+    return [
+        each if each.rows is None else replace(each, rows=layout)
+        for each, layout in zip(inputs, layouts, strict=True)
+    ]

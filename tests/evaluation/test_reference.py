@@ -1,0 +1,174 @@
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastgm as gm
+
+# Written by gm.Reference(version_1_rows(0, 61)).save(...). Never write it again.
+VERSION_1 = Path(__file__).with_name("reference_v1.npz")
+
+
+def version_1_rows(start, count):
+    return (np.arange(start, start + 3 * count).reshape(count, 3) ** 2 * 7919 % 1009 / 256).astype(np.float32)
+
+
+def models(report):
+    return report.to_dict()["models"]
+
+
+def numbers(report):
+    [model] = report.models
+    parts = model.scores, model.matched.scores, model.matched.baseline
+    return [score.value for part in parts for score in part.values()]
+
+
+def rewrite(path, change):
+    with np.load(path, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    manifest = json.loads(arrays["fastgm_reference"].item())
+    change(manifest, arrays)
+    np.savez(path, **arrays | {"fastgm_reference": json.dumps(manifest)})
+
+
+@pytest.mark.parametrize("kind", ["object", "saved array", "saved path", "pickled"])
+def test_same_results_without_the_real_work(sets, files, sweeps, monkeypatch, kind):
+    real, generated, _ = sets
+    expected, distance = gm.evaluate(real, generated), gm.frechet_distance(real, generated).value
+    reference = gm.Reference("real.npy" if kind == "saved path" else real)
+    reference.save("reference.npz")
+    reference = {"object": reference, "pickled": pickle.loads(pickle.dumps(reference))}.get(
+        kind, "reference.npz"
+    )
+    counts, finish = [], gm.Moments._finish
+    monkeypatch.setattr(
+        gm.Moments, "_finish", lambda self, rows: counts.append(self.count) or finish(self, rows)
+    )
+    sweeps.clear()
+    assert models(gm.evaluate(reference, generated)) == models(expected)
+    # Three metrics, each within the generated part and between it and the real one.
+    assert sweeps.count((200, 200)) == 6
+    assert gm.frechet_distance(reference, generated).value == distance
+    assert gm.mmd2(reference, generated).value == expected["mmd"].value
+    assert gm.prdc(reference, generated, k=3).recall > 0
+    assert (401, 401) not in sweeps and sorted(counts) == [200, 307, 307]
+
+
+def test_other_settings_are_computed_afresh(sets):
+    real, generated, holdout = sets
+    reference = gm.Reference(real)
+    for options in (
+        {"k": 9},
+        {"kernel": gm.Laplace(2)},
+        {"rng": 1},
+        {"ties": "strict"},
+        {"holdout": holdout},
+    ):
+        assert models(gm.evaluate(reference, generated, **options)) == models(
+            gm.evaluate(real, generated, **options)
+        )
+
+
+def test_changed_rows_are_refused(sets, files):
+    real, generated, _ = sets
+    in_memory = gm.Reference(real)
+    gm.Reference("real.npy").save("reference.npz")
+    real[233, 4] += 1e-9
+    np.save("real", real)
+    for reference in (in_memory, "reference.npz"):
+        for metric in (gm.evaluate, gm.frechet_distance, gm.kid, gm.prdc):
+            with pytest.raises(gm.InputError, match="changed"):
+                metric(reference, generated)
+    Path("real.npy").unlink()
+    with pytest.raises(gm.InputError, match=r"cannot be read.*real\.npy"):
+        gm.Reference.load("reference.npz")
+
+
+def test_shards_are_found_after_a_move_and_a_new_one_is_noticed(sets, files):
+    Path("old/shards").mkdir(parents=True)
+    for number, shard in enumerate(np.array_split(sets[0], 3)):
+        np.save(f"old/shards/{number}", shard)
+    reference = gm.Reference("old/shards", metrics="kid")
+    with pytest.raises(gm.InputError, match="one of the shards"):
+        reference.save("old/shards/reference.npz")
+    reference.save("old/reference.npz")
+    shutil.move("old/reference.npz", "alone.npz")
+    assert len(gm.Reference.load("alone.npz")) == 401
+    reference.save("old/reference.npz")
+    shutil.move("old", "new")
+    assert gm.kid("new/reference.npz", sets[1]).value == gm.kid(*sets[:2]).value
+    np.save("new/shards/3", sets[2])
+    with pytest.raises(gm.InputError, match="changed"):
+        gm.kid("new/reference.npz", sets[1])
+
+
+def test_columns_of_a_table_are_still_matched_by_name(sets, files):
+    pandas = pytest.importorskip("pandas")
+    real, generated = (pandas.DataFrame(rows, columns=list("abcdef")) for rows in sets[:2])
+    gm.Reference(real).save("reference.npz")
+    assert numbers(gm.evaluate("reference.npz", generated[list("fedcba")])) == numbers(gm.evaluate(*sets[:2]))
+
+
+def test_command_stores_what_was_asked_for(sets, files, command, sweeps):
+    assert (
+        command("reference real.npy -o reference.npz --metrics frechet mmd --estimator linear --sigma 2")[0]
+        == 0
+    )
+    assert not sweeps
+    with np.load("reference.npz", allow_pickle=False) as archive:
+        np.testing.assert_allclose(archive["mu"], sets[0].mean(0))
+        np.testing.assert_allclose(archive["sigma"], np.cov(sets[0].T))
+    assert command("reference reference.npz -o reference.npz")[0] == 0
+    sweeps.clear()
+    code, out, _ = command("evaluate reference.npz generated.npy --json")
+    assert code == 0 and (401, 401) not in sweeps
+    assert json.loads(out)["models"] == models(gm.evaluate("real.npy", "generated.npy"))
+    assert command("reference real.npy -o real.npy")[0] == 2
+
+
+def test_failed_save_leaves_the_old_file(sets, files, monkeypatch):
+    reference = gm.Reference(sets[0])
+    reference.save("reference.npz")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr(np.lib.format, "write_array", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        reference.save("reference.npz")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_missing_and_unknown_entries_mean_computing_again(sets, files):
+    def damage(manifest, arrays):
+        manifest["memo"]["from the future"] = {"value": "mu"}
+        del arrays[manifest["memo"]["moments"]["factor"]], manifest["memo"]["median"]
+        del manifest["memo"]["baseline/0/200"]
+
+    gm.Reference(sets[0]).save("reference.npz")
+    rewrite("reference.npz", damage)
+    assert models(gm.evaluate("reference.npz", sets[1])) == models(gm.evaluate(*sets[:2]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest, _: manifest.update(format_version=2), "format version 2"),
+        (lambda manifest, _: manifest.pop("memo"), "cannot read reference.npz"),
+        (lambda _, arrays: arrays.update(rows=arrays["rows"][::-1]), "corrupt"),
+        (lambda _, arrays: arrays.update(memo_0_value=np.array([None])), "pickled"),
+    ],
+)
+def test_bad_files_are_refused(sets, files, change, message):
+    gm.Reference(sets[0]).save("reference.npz")
+    rewrite("reference.npz", change)
+    with pytest.raises(gm.InputError, match=message):
+        gm.Reference.load("reference.npz")
+
+
+def test_version_1_file_is_still_read_and_used(sweeps):
+    generated = version_1_rows(500, 47)
+    gm.prdc(VERSION_1, generated)
+    assert sweeps and (61, 61) not in sweeps
+    found = numbers(gm.evaluate(VERSION_1, generated))
+    assert found == pytest.approx(numbers(gm.evaluate(version_1_rows(0, 61), generated)), rel=1e-9)
