@@ -11,10 +11,10 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.engine import settings
 from fastgm.engine.block_cache import BlockCache
-from fastgm.engine.checkpoint import Checkpoint, leaves
+from fastgm.engine.checkpoint import leaves, run_resumable
 from fastgm.engine.packed_rows import PackedRows
 from fastgm.engine.plan import LEAST_TASK_WORK, ROW_STEP, Plan, plan_pass, work
-from fastgm.engine.runner import TASKS_PER_THREAD, run_tasks, stop_flag
+from fastgm.engine.runner import TASKS_PER_THREAD, stop_flag
 from fastgm.errors import InputError
 from fastgm.reductions.base import Reduction
 from fastgm.reductions.matrix import Matrix
@@ -116,44 +116,31 @@ def run_pass(
 def _run_plan(
     plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, ready: dict[int, Packed]
 ) -> None:
-    current, packing = settings.current(), reduction.packing
-    checkpoint = Checkpoint(current.checkpoint, reduction, plan, lanes, rows) if current.checkpoint else None
-    spans, total = iter(plan), plan.pair_count
-    if checkpoint:
-        checkpoint.restore()
-        total -= checkpoint.pairs_merged
-        if not total:
-            return
-        spans = itertools.islice(spans, checkpoint.tasks_merged, None)
-
-    def pairs_of(task: PairTask) -> int:
-        return plan.pairs_in(task.lanes.span, task.rows.span)
-
-    def merge(task: PairTask, state: Any) -> None:
-        reduction.merge(task.lanes.span, task.rows.span, state)
-        if checkpoint:
-            checkpoint.note_merged(pairs_of(task))
-
+    packing = reduction.packing
     # Half the budget is for the caches, and half for the tasks in flight.
-    budget = current.memory_budget // 2
+    budget = settings.current().memory_budget // 2
     row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
     lane_blocks = -(-len(lanes) // plan.lanes_per_task)
     # The row block in use and the next one are kept; lanes, which come round again, get what is left.
     kept_row_blocks = min(budget // row_block_bytes, 2) if row_block_bytes and lane_blocks > 1 else 0
     row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
-    tasks = _tasks(plan, spans, reduction, lanes, rows, read_ahead=kept_row_blocks == 2)
-    first = next(tasks)
+    state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
     # Lanes are copied once more as they are packed. Tasks in flight can reach beyond the kept rows.
-    task_bytes = WORKSPACE_BYTES + 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
+    task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
+    task_bytes += 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
-    task_bytes += TASKS_PER_THREAD * sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(first.state))
-    tasks = itertools.chain(iter([first]), tasks)
-    del first
-    sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready)
-    run_tasks(sweeper, tasks, merge, label=label, total=total, amount=pairs_of, task_bytes=task_bytes)
-    if checkpoint:
-        checkpoint.save()
+    run_resumable(
+        Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready),
+        functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=kept_row_blocks == 2),
+        lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
+        totals=reduction,
+        inputs=(plan, lanes, rows),
+        label=label,
+        total=plan.pair_count,
+        amount=lambda task: plan.pairs_in(task.lanes.span, task.rows.span),
+        task_bytes=task_bytes,
+    )
 
 
 def _block_bytes(count: int, rows: Rows, packing: Packing) -> int:
@@ -162,13 +149,7 @@ def _block_bytes(count: int, rows: Rows, packing: Packing) -> int:
 
 
 def _tasks(
-    plan: Plan,
-    spans: Iterator[tuple[slice, slice]],
-    reduction: Reduction,
-    lanes: Rows,
-    rows: Rows,
-    *,
-    read_ahead: bool,
+    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, skipped: int, *, read_ahead: bool
 ) -> Iterator[PairTask]:
     # Tasks share their blocks as objects, so that each goes to a cluster once.
     @functools.cache
@@ -179,7 +160,7 @@ def _tasks(
     def row_block(start: int) -> Block:
         return Block.of(rows, slice(start, min(start + plan.rows_per_task, len(rows))))
 
-    for lane_span, row_span in spans:
+    for lane_span, row_span in itertools.islice(plan, skipped, None):
         block, upcoming = row_block(row_span.start), None
         if read_ahead and lane_span.start == plan.lanes_per_task and row_span.stop < len(rows):
             upcoming = row_block(row_span.stop)
