@@ -77,7 +77,9 @@ class Baseline:
         }
 
     def _estimates(self, names: Sequence[str], found: dict[str, Arrays]) -> dict[str, Estimate]:
-        numbers = {name: [*entry[name].tolist(), None] for entry in found.values() for name in entry}
+        numbers: dict[str, list[Any]] = {
+            name: [*entry[name].tolist(), None] for entry in found.values() for name in entry
+        }
         sizes = {"n_real": self.size, "n_generated": self.size}
         return {
             name: Estimate(

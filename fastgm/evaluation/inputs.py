@@ -84,7 +84,7 @@ def open_models(generated: Any, width: int) -> list[Input]:
 
 
 def _is_set(item: Any, width: int) -> bool:
-    shape = getattr(item, "shape", ())
+    shape: tuple[int, ...] = getattr(item, "shape", ())
     return len(shape) > 0 and shape[0] > 1 and math.prod(shape[1:]) == width
 
 

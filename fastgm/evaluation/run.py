@@ -195,7 +195,7 @@ class Evaluation:
     def _report(self) -> Report:
         detector = None
         if "memorization" in self.families:
-            holdout, options = self.holdout and self.holdout.samples, self.options
+            holdout, options = self.holdout.samples if self.holdout else None, self.options
             detector = CopyDetector(
                 self.real.samples, holdout, near=options.near, cells=options.cells, rng=options.seed
             )
