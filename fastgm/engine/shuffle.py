@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
+from fastgm.engine.plan import blocks
 
 MOST_WINDOW_ROWS, MOST_WINDOW_ENTRIES = 2**15, 2**23
 # Rows of a run are alike, which adds a share of run length / runs in a window to the variance.
@@ -79,12 +80,19 @@ def picked(rows: Rows, indices: np.ndarray) -> Rows:
     return rows.select(np.sort(indices).astype(np.int64)).section(0, len(indices))
 
 
-def block_run_length(rows: int, width: int, block_size: int) -> int:
-    """1, which is a true shuffle, unless the data may be too large for the page cache."""
-    if rows * width <= MOST_SHUFFLED_ENTRIES:
-        return 1
-    fitting = MOST_LAYERED_ENTRIES // (block_size * width)
-    return max(min(math.ceil(RUN_ENTRIES / width), rows // block_size // FEWEST_LAYERED_WINDOWS, fitting), 1)
+def plan_block_windows(rows: int, width: int, block_size: int, *, shuffled: bool) -> tuple[list[int], int]:
+    """The sizes of windows of whole blocks, and the length of their runs.
+
+    That is 1, a true shuffle, unless the data may be too large for the page cache. With longer runs
+    the windows are equal, and every layer is a whole number of blocks.
+    """
+    count, per_window = rows // block_size, max(window_size(width) // block_size, 1)
+    most = min(count // FEWEST_LAYERED_WINDOWS, MOST_LAYERED_ENTRIES // (block_size * width))
+    run_length = min(math.ceil(RUN_ENTRIES / width), most)
+    if not shuffled or rows * width <= MOST_SHUFFLED_ENTRIES or run_length < 2:
+        return [(span.stop - span.start) * block_size for span in blocks(count, per_window)], 1
+    per_window = max(min(per_window, most) // run_length, 1) * run_length
+    return [per_window * block_size] * (count // per_window), run_length
 
 
 def block_windows(

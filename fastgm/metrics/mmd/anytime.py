@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import Rows, concatenate
+from fastgm.engine.plan import LANE_STEP, LEAST_TASK_WORK, work
 from fastgm.engine.runner import run_tasks
 from fastgm.engine.shuffle import Fetched, picked, random_parts
 from fastgm.engine.survey import lengths_of, sample
@@ -27,11 +28,13 @@ from fastgm.metrics.mmd.tally import Part, Tally, Tile
 from fastgm.metrics.mmd.variance import feature_variance
 from fastgm.tiles.packing import Packing
 
-# Fetching a row costs about as much as pairing it with this many.
-PART_ROWS = 1536
+# Fetching and packing a row costs about as much as pairing it with several hundred.
+FEWEST_PART_ROWS, MOST_PART_ROWS = 512, 2048
 MOST_PART_ENTRIES = 2**23
 # With no options: this share of the value or, for a value near 0, of the kernel's own spread.
-DEFAULT_RTOL, DEFAULT_SHARE_OF_SPREAD = 0.05, 1e-4
+DEFAULT_RTOL, DEFAULT_SHARE_OF_SPREAD = 0.05, 2e-4
+# Or this multiple of the error that all the pairs would leave, which is little gain for far more time.
+DEFAULT_MULTIPLE_OF_FINAL = 1.2
 # One tile may miss a rare kind of row altogether, and then understate the error.
 FEWEST_STEPS = 4
 
@@ -57,7 +60,7 @@ def anytime_mmd(
 ) -> MMD:
     options = {"rtol": rtol, "atol": atol, "time_budget": time_budget}
     given = {name: _not_negative(name, value) for name, value in options.items() if value is not None}
-    size = max(min(PART_ROWS, MOST_PART_ENTRIES // x.width), 16)
+    size = _part_size(x.width)
     parts = [random_parts(len(side), math.ceil(len(side) / size), rng) for side in (x, y)]
     packing = choose_packing(x, y, kernel, survey=False)
     reach = 2 * max(float(lengths_of(sample(side, PILOT_ROWS), packing.frame).max()) for side in (x, y))
@@ -77,7 +80,11 @@ def anytime_mmd(
         if given:
             wanted = max(given.get("rtol", 0) * abs(value), given.get("atol", 0))
         else:
-            wanted = max(DEFAULT_RTOL * abs(value), DEFAULT_SHARE_OF_SPREAD * tally.kernel_spread)
+            wanted = max(
+                DEFAULT_RTOL * abs(value),
+                DEFAULT_SHARE_OF_SPREAD * tally.kernel_spread,
+                DEFAULT_MULTIPLE_OF_FINAL * tally.final_error(len(x), len(y)) if step.balanced else 0,
+            )
         if not math.isfinite(value) or (steps >= FEWEST_STEPS and error <= wanted and (wanted or not given)):
             reason = "tolerance"
         elif time.monotonic() - started >= given.get("time_budget", math.inf):
@@ -99,6 +106,14 @@ def anytime_mmd(
     )
     outcome = {"share_of_pairs": pairs / all_pairs, "stopped_by": reason}
     return mmd_result(*estimates, kernel, estimator="anytime", n_x=len(x), n_y=len(y), **given, **outcome)
+
+
+def _part_size(width: int) -> int:
+    """Small enough, where possible, for a tile to be one sweep, so that its rows are packed once."""
+    size = MOST_PART_ROWS
+    while size > FEWEST_PART_ROWS and work(size, size, width) > LEAST_TASK_WORK:
+        size -= LANE_STEP
+    return max(min(size, MOST_PART_ENTRIES // width), 16)
 
 
 def schedule(x_parts: int, y_parts: int) -> Iterator[tuple[list[Tile], bool]]:

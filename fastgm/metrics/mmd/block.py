@@ -7,13 +7,13 @@ import numpy as np
 
 from fastgm.data import Rows
 from fastgm.engine.plan import blocks
-from fastgm.engine.shuffle import Fetched, Window, block_run_length, block_windows, window_size
+from fastgm.engine.shuffle import Fetched, Window, block_windows, plan_block_windows
 from fastgm.engine.two_sample import choose_packing
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.linear import listed_values
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
-from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
 
 # Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.
@@ -26,12 +26,7 @@ def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None,
     size = max(math.isqrt(rows), 2) if size is None else whole_number("block_size", size, at_least=2)
     if size > rows:
         raise InputError(f"block_size={size} exceeds the {rows} rows of {min(x, y, key=len).name}")
-    run_length = 1 if rng is None else block_run_length(rows, x.width, size)
-    if run_length == 1:
-        per_window = max(window_size(x.width) // size, 1)
-        sizes = [(span.stop - span.start) * size for span in blocks(rows // size, per_window)]
-    else:
-        sizes = [run_length * size] * (rows // (run_length * size))
+    sizes, run_length = plan_block_windows(rows, x.width, size, shuffled=rng is not None)
     terms = mean_over_tasks(
         functools.partial(block_terms, kernel, size, lengths=(len(x), len(y))),
         zip(*(block_windows(side, sizes, run_length, rng) for side in (x, y)), strict=True),
@@ -40,7 +35,7 @@ def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None,
         task_bytes=2**23 + sizes[0] * x.width * (x.dtype.itemsize + y.dtype.itemsize),
     )
     settings = {"n_x": len(x), "n_y": len(y), "rows_used": sum(sizes), "shuffle": rng is not None}
-    return mmd_result(terms.mean, terms.variance, kernel, estimator="block", block_size=size, **settings)
+    return mean_of_terms(terms, kernel, estimator="block", block_size=size, **settings)
 
 
 def block_terms(
@@ -54,7 +49,7 @@ def block_terms(
         run_length = pair[0].run_length
         if run_length == 1:
             return RunningMean.of(terms)
-        # Each block is a layer. Those of a window share its runs, so only whole windows are independent.
+        # A block lies inside one layer, but the layers share their runs: only windows are independent.
         term = terms.mean(axis=1, keepdims=True)
         for side, order, length in zip((x, y), (x_order, y_order), lengths, strict=True):
             term += _excess_within_runs(kernel, side, order, run_length) * (run_length - 1) / (length - 1)

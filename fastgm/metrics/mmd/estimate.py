@@ -39,8 +39,8 @@ def mmd2(
     shuffle: False makes "linear" and "block" take the rows in the given order, which must be random.
     block_size: rows of each set in a block; by default the square root of the smaller set's size.
     rtol, atol, time_budget: "anytime" stops once the standard error is at most `rtol` times the value
-        or `atol`, or after `time_budget` seconds. With none of them it stops at 5% of the value or
-        at 1e-4 of the kernel's spread, which it also reaches when the value is 0.
+        or `atol`, or after `time_budget` seconds. With none of them it stops at 5% of the value,
+        at 2e-4 of the kernel's spread (for a value near 0), or within 20% of the full pass's error.
     """
     started = time.monotonic()
     one_of("estimator", estimator, ESTIMATORS)

@@ -11,7 +11,7 @@ from fastgm.engine.survey import choose_frame, lengths_of
 from fastgm.engine.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
-from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.exact import exact_pairs
 
@@ -26,7 +26,7 @@ def linear_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None
         task_bytes=min(window_size(x.width), used) * x.width * (x.dtype.itemsize + y.dtype.itemsize),
     )
     settings = {"n_x": len(x), "n_y": len(y), "rows_used": used, "shuffle": rng is not None}
-    return mmd_result(terms.mean, terms.variance, kernel, estimator="linear", **settings)
+    return mean_of_terms(terms, kernel, estimator="linear", **settings)
 
 
 def linear_terms(kernel: Kernel, pair: tuple[Window, Window]) -> RunningMean:

@@ -40,8 +40,9 @@ class MMDTest(Estimate):
 
     pvalue: float
     null_distribution: np.ndarray
-    # MMD² as [bandwidth, labelling], the observed labelling first.
+    # Each bandwidth's MMD², and its null distribution as [bandwidth, permutation].
     per_sigma: np.ndarray
+    per_sigma_null: np.ndarray
 
     @property
     def statistic(self) -> float:
@@ -114,7 +115,8 @@ def mmd_test(
         value=float(statistics[0]),
         pvalue=(1 + int(as_high)) / (1 + resamples),
         null_distribution=statistics[1:],
-        per_sigma=values,
+        per_sigma=values[:, 0],
+        per_sigma_null=values[:, 1:],
         settings={"kernel": kernel, **recorded},
     )
 

@@ -108,7 +108,7 @@ def _labellings(observed: np.ndarray, resamples: int, rng: np.random.Generator) 
 
 @np.errstate(all="ignore")
 def _label_sums(method: Method, height: int, task: _Task) -> np.ndarray:
-    """Σ K a_i a_j, Σ K (a_i + a_j), Σ K and Σ K² over the task's pairs i > j, as [sum, bandwidth, labelling]."""
+    """Σ K a_i a_j, Σ K (a_i + a_j), Σ K and Σ K² over pairs i > j, as [sum, bandwidth, labelling]."""
     packing, width = method.packing, padded(len(task.columns.rows))
     product = Packing(method.format, Frame(np.zeros(width), 1.0), distances=False)
     columns = packing.lanes(task.columns.rows, task.columns.span.start)

@@ -1,13 +1,14 @@
 """An MMD² estimate."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastgm.errors import InputError
 from fastgm.kernels import BandwidthKernel, Kernel
+from fastgm.metrics.running_mean import RunningMean
 from fastgm.results import Estimate, jsonable
 
 
@@ -17,6 +18,18 @@ class MMD(Estimate):
 
     per_sigma: np.ndarray
     per_sigma_stderr: np.ndarray
+    # If the error is the spread of a few independent blocks, their number.
+    _blocks: int | None = None
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The normal interval around the value, or Student's for the block estimator."""
+        interval = super().confidence_interval(level)
+        if self._blocks is None:
+            return interval
+        from scipy.special import stdtrit
+
+        half_width = float(stdtrit(self._blocks - 1, (1 + level) / 2) * self.stderr)
+        return self.value - half_width, self.value + half_width
 
     @property
     def kernel(self) -> Kernel:
@@ -44,6 +57,11 @@ def mmd_result(values: np.ndarray, variances: np.ndarray, kernel: Kernel, **sett
         per_sigma_stderr=errors[each],
         settings={"kernel": kernel, **settings},
     )
+
+
+def mean_of_terms(terms: RunningMean, kernel: Kernel, **settings: Any) -> MMD:
+    result = mmd_result(terms.mean, terms.variance, kernel, **settings)
+    return replace(result, _blocks=terms.count) if settings["estimator"] == "block" else result
 
 
 def require_finite(values: np.ndarray, kernel: Kernel) -> None:

@@ -16,7 +16,7 @@ from fastgm.kernels import Gaussian, Kernel
 from fastgm.metrics.bandwidth import MEDIAN_ROWS, resolve_kernel
 from fastgm.metrics.mmd.block import block_terms
 from fastgm.metrics.mmd.linear import linear_terms
-from fastgm.metrics.mmd.result import MMD, mmd_result
+from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.running_mean import RunningMean
 
 # How far one side may run ahead of the other.
@@ -91,7 +91,7 @@ class _Stream(ABC):
                 f"but has {self.n_x} and {self.n_y}"
             )
         counts = {"n_x": self.n_x, "n_y": self.n_y, "rows_used": terms.count * self._rows_per_term}
-        return mmd_result(terms.mean, terms.variance, final.kernel, **self._settings(), **counts)
+        return mean_of_terms(terms, final.kernel, **self._settings(), **counts)
 
     def _matched(self, *batches: Rows) -> list[Rows]:
         layout = self._layout

@@ -1,6 +1,6 @@
 """An MMD² and its variance from any number of tiles of the three kernel matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Tally:
         self._sizes = [np.zeros(count) for count in part_counts]
         self._witness_variances = [np.zeros((len(feature_variances[0]), count)) for count in part_counts]
         self._changed: set[Part] = set()
+        self._values = np.empty(0)
+        self._sides: list[Side] = []
 
     @property
     def pair_count(self) -> int:
@@ -80,8 +82,18 @@ class Tally:
             own, other = self._effects[part] / self._partners[part.side][:, part.number, None, None]
             self._witness_variances[part.side][:, part.number] = (own - other).var(axis=1, ddof=1)
         xx, yy, xy = self._matrices
-        values = (xx.mean - xy.mean) + (yy.mean - xy.mean)
-        return values, mmd_variance(values, [self._side(0), self._side(1)], xy.residual_variance, xy.pairs)
+        self._values, self._sides = (xx.mean - xy.mean) + (yy.mean - xy.mean), [self._side(0), self._side(1)]
+        return self._values, mmd_variance(self._values, self._sides, xy.residual_variance, xy.pairs)
+
+    @np.errstate(all="ignore")
+    def final_error(self, n: int, m: int) -> float:
+        """What the last estimate's standard error would fall to with all the pairs of n and m rows."""
+        sides = [
+            replace(side, rows=size, pairs=size * (size - 1))
+            for side, size in zip(self._sides, (n, m), strict=True)
+        ]
+        variances = mmd_variance(self._values, sides, self._matrices[ACROSS].residual_variance, n * m)
+        return float(np.sqrt(variances[-1]))
 
     def _side(self, side: int) -> Side:
         # Parts are first met in order.

@@ -39,7 +39,7 @@ class WitnessRows(Result):
 
 
 def mmd_witness(x: Samples, y: Samples, points: Samples, *, kernel: Kernel | None = None) -> np.ndarray:
-    """mean k(t, x) - mean k(t, y) at each point t: positive where y has too little mass, negative for too much."""
+    """mean k(t, x) - mean k(t, y) at each point t. It is positive where y has too little mass."""
     x, y, points = matching_rows(x=x, y=y, points=points)
     kernel = resolve_kernel(kernel, x, y)
     weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
