@@ -6,6 +6,7 @@ import numbers
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -104,8 +105,9 @@ def anytime_mmd(
         amount=lambda step: len(step.tiles),
         task_bytes=2**22 + 8 * size * x.width * max(x.dtype.itemsize, y.dtype.itemsize),
     )
-    outcome = {"share_of_pairs": pairs / all_pairs, "stopped_by": reason}
-    return mmd_result(*estimates, kernel, estimator="anytime", n_x=len(x), n_y=len(y), **given, **outcome)
+    values, variances = estimates
+    outcome: dict[str, Any] = given | {"share_of_pairs": pairs / all_pairs, "stopped_by": reason}
+    return mmd_result(values, variances, kernel, estimator="anytime", n_x=len(x), n_y=len(y), **outcome)
 
 
 def _part_size(width: int) -> int:

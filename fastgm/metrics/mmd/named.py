@@ -71,9 +71,8 @@ def kid(
     )
     settings = {"n_x": len(real), "n_y": len(generated), "subsets": count, "subset_size": size, "rng": rng}
     mean = mmd_result(terms.mean, np.full(1, np.nan), kernel, estimator="unbiased", **settings)
-    return SubsetKID(
-        **vars(mean) | {"name": "KID"}, subset_std=math.sqrt(terms.squared_deviations[0] / count)
-    )
+    spread = math.sqrt(terms.squared_deviations[0] / count)
+    return dataclasses.replace(SubsetKID(**vars(mean), subset_std=spread), name="KID")
 
 
 def _subset_value(kernel: Kernel, packing: Packing, sides: list[Rows]) -> RunningMean:

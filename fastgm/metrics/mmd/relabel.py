@@ -2,6 +2,7 @@
 
 A block of kernel values is packed like any other rows and swept against the labellings. All the
 sums come from the same rounded block, so the results are those of one slightly different kernel.
+Random labels average its errors out. The observed ones may not, so they meet the unrounded block.
 """
 
 import functools
@@ -113,6 +114,7 @@ def _label_sums(method: Method, height: int, task: _Task) -> np.ndarray:
     product = Packing(method.format, Frame(np.zeros(width), 1.0), distances=False)
     columns = packing.lanes(task.columns.rows, task.columns.span.start)
     labels = np.unpackbits(task.column_bits.view(np.uint8), axis=1, bitorder="little")
+    observed_columns, observed = labels[:, 0], np.zeros((3, len(method.offsets)))
     labels = np.pad(labels, ((0, width - len(labels)), (0, 0)))
     labellings = product.lanes(ArrayRows("labels", labels.T))
     sums = np.zeros((4, len(method.offsets), labels.shape[1]))
@@ -128,13 +130,23 @@ def _label_sums(method: Method, height: int, task: _Task) -> np.ndarray:
         sweep(columns, rows, block, packing, Pairs.UNORDERED, stop_flag())
         if not np.isfinite(block.squares).all():
             return sums + np.nan
+        observed += _observed_sums(block.values[:, : rows.size], task.row_bits[span, 0] & 1, observed_columns)
         for bandwidth, values in enumerate(block.values):
             packed = product.rows(ArrayRows("the kernel matrix", values[: rows.size]), start)
             state = LabelSumsState(task.row_bits[span], _row_sums(packed), both[bandwidth], either[bandwidth])
             sweep(labellings, packed, state, product, Pairs.ALL, stop_flag())
             total[bandwidth] += state.row_sums.sum()
     squares += block.squares.sum(axis=1, keepdims=True)
+    sums[:3, :, 0] = observed
     return sums
+
+
+def _observed_sums(values: np.ndarray, row_labels: np.ndarray, column_labels: np.ndarray) -> np.ndarray:
+    """The first three sums, for column labels that change once at most."""
+    change = np.count_nonzero(column_labels == column_labels[0])
+    before, after = (part.sum(axis=2).astype(np.float64) for part in np.split(values, [change], axis=2))
+    with_ones, with_all = before if column_labels[0] else after, before + after
+    return np.sum([row_labels * with_ones, with_ones + row_labels * with_all, with_all], axis=2)
 
 
 def _row_sums(packed: Packed) -> np.ndarray:
