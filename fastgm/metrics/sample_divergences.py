@@ -17,7 +17,7 @@ MOST_REPEATS = 0.1
 
 
 def kl_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 1) -> Estimate:
-    """KL(P, Q) in nats, by the estimator of Wang, Kulkarni and Verdú: d mean log(nu / rho) + log(m / (n - 1)).
+    """KL(P, Q) in nats, as Wang, Kulkarni and Verdú estimate it: d mean log(nu / rho) + log(m / (n - 1)).
 
     rho and nu are the distances from a row of P to its k-th neighbour in P and in Q. A repeated row
     counts once, and a row's own copy in Q is passed over. The estimate can fall below zero, and has no

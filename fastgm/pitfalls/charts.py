@@ -11,14 +11,15 @@ def bars(table: Table, columns: Sequence[str], figure: Any) -> None:
     panels = figure.subplots(1, len(columns), sharey=True)
     for panel, column in zip(panels, columns, strict=True):
         values = [row[column] for row in table.values()]
-        drawn = panel.barh(list(table), values, color=[f"C{place}" for place in range(len(table))])
-        panel.bar_label(
-            drawn, [f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}" for value in values], padding=3
-        )
-        panel.margins(x=0.4)
-        panel.locator_params(axis="x", nbins=4)
+        panel.barh(list(table), values, 0.45, color=[f"C{place}" for place in range(len(table))])
+        for place, value in enumerate(values):
+            text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+            panel.text(
+                0.5, place - 0.26, text, ha="center", va="bottom", transform=panel.get_yaxis_transform()
+            )
+        panel.locator_params(axis="x", nbins=3)
         panel.set_xlabel(column)
-    panels[0].invert_yaxis()
+    panels[0].set_ylim(len(table) - 0.6, -0.6)
 
 
 def lines(

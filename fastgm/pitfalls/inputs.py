@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-import fastgm as gm
 from fastgm.data import Rows, Samples, as_labels, as_rows, matching_rows
 from fastgm.data.paths import is_path
 from fastgm.data.reading import reading
@@ -36,7 +35,7 @@ class Dataset:
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
         return self.train.reshape(len(self.train), -1), self.test.reshape(len(self.test), -1)
 
-    def training_images(self, least_side: int) -> np.ndarray:
+    def images(self, least_side: int) -> tuple[np.ndarray, np.ndarray]:
         """As [image, y, x, channel]. Flat rows of a square length are grey images."""
         rows = as_rows(self.train, self.name)
         side = math.isqrt(rows.width)
@@ -49,7 +48,7 @@ class Dataset:
             raise InputError(
                 f"this experiment needs images of {least_side} pixels a side; {self.name} has fewer"
             )
-        return layout.unflatten(self.train)
+        return layout.unflatten(self.train), layout.unflatten(self.test)
 
 
 def load(data: Samples, test: Samples, rng: np.random.Generator) -> Dataset:
@@ -103,18 +102,3 @@ def clusters(count: int, rng: np.random.Generator) -> Dataset:
         rows[labels == label] += rng.normal(size=(np.sum(labels == label), 8)) @ spread
     cut = count // 6
     return Dataset("generated clusters", rows[cut:], rows[:cut], (labels[cut:], labels[:cut]))
-
-
-def k_means(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Centroids after four Lloyd steps from random rows."""
-    from scipy.sparse import csr_array
-
-    centroids = rows[rng.choice(len(rows), count, replace=False)]
-    for _ in range(4):
-        cells = gm.nearest_neighbors(rows, centroids).indices[:, 0]
-        members = csr_array(
-            (np.ones(len(rows), rows.dtype), (cells, np.arange(len(rows)))), (count, len(rows))
-        )
-        sizes = members.sum(axis=1)[:, None]
-        np.divide(members @ rows, sizes, out=centroids, where=sizes > 0)
-    return centroids

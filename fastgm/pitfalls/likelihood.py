@@ -9,7 +9,8 @@ import numpy as np
 import fastgm as gm
 from fastgm.pitfalls.charts import bars
 from fastgm.pitfalls.finding import Finding, Table
-from fastgm.pitfalls.inputs import Dataset, clusters, k_means
+from fastgm.pitfalls.inputs import Dataset, clusters
+from fastgm.pitfalls.models import k_means, log_normal
 
 GOOD_SHARE = 0.01
 # As shares of the data's standard deviation.
@@ -29,7 +30,7 @@ class Gaussian:
         return cls(rows.mean(axis=0), axes, np.sqrt(np.maximum(variances, ridge**2)))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        return _log_normal((points - self.mean) @ self.axes, self.stds)
+        return log_normal((points - self.mean) @ self.axes, self.stds)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.mean + rng.normal(0, self.stds, (count, len(self.mean))) @ self.axes.T
@@ -55,7 +56,7 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
     samples = np.vstack([gaussian.draw(size, rng) for gaussian, size in zip(gaussians, sizes, strict=True)])
     log_joint = by_class + np.log(priors)[:, None]
 
-    noise = _log_normal(test - mean, np.full(len(mean), NOISE_STD * std))
+    noise = log_normal(test - mean, np.full(len(mean), NOISE_STD * std))
     weights = [GOOD_SHARE, 1 - GOOD_SHARE]
     noisy = gm.mixture_log_likelihood([good.per_sample, noise], weights=weights)
     is_good = rng.random((len(test), 1)) < GOOD_SHARE
@@ -77,14 +78,10 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
     return Finding(
         title="Likelihood, samples and usefulness are independent",
         tables={"model": table, "nats lost": {"to 99% noise": {**loss, "at most": -math.log(GOOD_SHARE)}}},
-        advice="Measure likelihood, sample quality and the application separately, since none implies another.",
+        advice="Measure likelihood, sample quality and the application separately: none implies another.",
         settings={"labels": "given" if data.labels else "ten k-means cells"},
         _draw=functools.partial(bars, table, COLUMNS),
     )
-
-
-def _log_normal(deviations: np.ndarray, stds: np.ndarray) -> np.ndarray:
-    return -np.square(deviations / stds).sum(axis=1) / 2 - np.log(stds * math.sqrt(2 * math.pi)).sum()
 
 
 def _cells_as_labels(train: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -16,7 +16,8 @@ COLUMNS = "nearest_neighbors", "image_neighbors"
 
 
 def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
-    images = (data or textures(240 if quick else 1200, rng)).training_images(least_side=4 * MAX_SHIFT)
+    data = data or textures(240 if quick else 1200, rng)
+    images, _ = data.images(least_side=4 * MAX_SHIFT)
     height, width = images.shape[1] - MAX_SHIFT, images.shape[2] - MAX_SHIFT
     database = np.ascontiguousarray(images[:, :height, :width])
     picked = rng.permutation(len(images))[:MOST_QUERIES]
@@ -33,7 +34,7 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
     return Finding(
         title="A small shift defeats Euclidean neighbours",
         tables={"share that find their own image, by shift in pixels": table},
-        advice="Look for copied images with image_neighbors and patch_neighbors, not by Euclidean distance alone.",
+        advice="Look for copied images with image_neighbors and patch_neighbors, which allow for shifts.",
         settings={"n_queries": len(picked), "n_data": len(images)},
         _draw=functools.partial(
             lines,

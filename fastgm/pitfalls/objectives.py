@@ -105,11 +105,11 @@ def _scored(fit: Any, points: np.ndarray, rng: np.random.Generator) -> dict[str,
 
 def _draw(tables: dict[str, Table], points: dict[str, np.ndarray], figure: Any) -> None:
     circle = np.exp(np.linspace(0, 2j * math.pi, 200))
-    panels = figure.subplots(1, len(tables), squeeze=False, sharex=True, sharey=True)[0]
+    panels = figure.subplots(1, len(tables), squeeze=False)[0]
     for panel, (name, table) in zip(panels, tables.items(), strict=True):
         panel.plot(*points[name].T, ".", color="0.7", markersize=2)
         for (label, fit), style in zip(table.items(), ("-", "-", "--", ":"), strict=True):
             ring = 2 * fit["std"] * circle
             panel.plot(fit["mean x"] + ring.real, fit["mean y"] + ring.imag, style, label=label)
-        panel.set(title=name, aspect="equal")
+        panel.set(title=name, aspect="equal", adjustable="datalim")
     figure.legend(*panels[0].get_legend_handles_labels(), title="fit, at 2 std", loc="outside right center")

@@ -7,7 +7,8 @@ import numpy as np
 import fastgm as gm
 from fastgm.pitfalls.charts import bars
 from fastgm.pitfalls.finding import Finding, Table
-from fastgm.pitfalls.inputs import Dataset, clusters, k_means
+from fastgm.pitfalls.inputs import Dataset, clusters
+from fastgm.pitfalls.models import k_means
 
 MOST_SAMPLES, MOST_VALIDATION_ROWS = 10_000, 1000
 

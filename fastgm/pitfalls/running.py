@@ -37,7 +37,7 @@ def run(
 ) -> Finding:
     """Run one of `NAMES`, on generated data unless `data` is given.
 
-    data: samples, or an .npz with the arrays train and test and, if it has them, train_labels and test_labels.
+    data: samples, or an .npz with the arrays train and test, and perhaps train_labels and test_labels.
     test: held-out rows. By default those of the .npz, or else a random sixth of `data`.
     out: a folder in which to draw NAME.png, which needs matplotlib.
     quick: generate fewer samples. All of `data` is still used.

@@ -1,0 +1,43 @@
+"""Bias of the sample divergences against dimension and overlap: python -m benchmarks.divergence_bias
+
+P and Q are unit Gaussians whose means lie `gap` apart, so the true values do not depend on the dimension.
+"""
+
+import argparse
+import math
+
+import numpy as np
+from scipy.stats import norm
+
+import fastgm as gm
+
+# (dimensions, gap)
+CASES = [(1, 1), (2, 1), (5, 1), (10, 1), (20, 1), (50, 1), (200, 1), (2, 0), (2, 2), (2, 4), (2, 8), (20, 4)]
+
+
+def true_js(gap: float) -> float:
+    return float(norm.expect(lambda x: math.log(2) - np.logaddexp(0, gap * x - gap**2 / 2)))
+
+
+def estimates(dimensions: int, gap: float, rows: int, seed: int) -> tuple[float, float]:
+    p, q = np.random.default_rng(seed).normal(size=(2, rows, dimensions))
+    q[:, 0] += gap
+    return gm.kl_divergence(p, q).value, gm.js_divergence(p, q).value
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000, help="of each set")
+    parser.add_argument("--repeats", type=int, default=10)
+    arguments = parser.parse_args()
+    print("| d | Gap | True KL | Estimate | True JSD | Estimate |\n|---|---|---|---|---|---|")
+    for dimensions, gap in CASES:
+        runs = np.array(
+            [estimates(dimensions, gap, arguments.rows, seed) for seed in range(arguments.repeats)]
+        )
+        kl, js = (f"{column.mean():.3f} ± {column.std(ddof=1):.3f}" for column in runs.T)
+        print(f"| {dimensions} | {gap} | {gap**2 / 2:g} | {kl} | {true_js(gap):.3f} | {js} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
