@@ -15,6 +15,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from dask.array import Array
 from distributed import Future
 
@@ -35,7 +36,7 @@ ATTEMPTS = 4
 
 @dataclass
 class Parcel:
-    """A pickle, less the sections of rows and the Dask arrays that it refers to."""
+    """A pickle, less its parts: sections of rows, Dask arrays, and a section's own large arrays."""
 
     content: bytes | Future
     parts: list[Any]
@@ -50,7 +51,11 @@ class Parcel:
 
     @property
     def is_lost(self) -> bool:
-        return isinstance(self.content, Future) and self.content.status != "finished"
+        return any(future.status != "finished" for future in self.futures)
+
+    @property
+    def futures(self) -> list[Future]:
+        return [each for each in (self.content, *self.parts) if isinstance(each, Future)]
 
 
 class _Pickler(pickle.Pickler):
@@ -60,10 +65,21 @@ class _Pickler(pickle.Pickler):
         self.parts: dict[int, Any] = {}
 
     def persistent_id(self, part: Any) -> int | None:
-        if part is self.whole or not isinstance(part, SectionRows | Array):
+        # A worker uses these arrays where they lie. A task's own are copied, since it writes to them.
+        if isinstance(self.whole, SectionRows) and type(part) is np.ndarray:
+            if part.nbytes <= MOST_GRAPH_BYTES:
+                return None
+        elif part is self.whole or not isinstance(part, SectionRows | Array):
             return None
         self.parts[id(part)] = part
         return list(self.parts).index(id(part))
+
+    def reducer_override(self, part: Any) -> Any:
+        """Much of a task's state starts as zeros."""
+        is_plain = type(part) is np.ndarray and part.flags.carray and part.dtype.kind in "iuf" and part.ndim
+        if is_plain and not np.count_nonzero(part.view(np.uint8)):
+            return np.zeros, (part.shape, part.dtype)
+        return NotImplemented
 
 
 class _Unpickler(pickle.Unpickler):
@@ -113,9 +129,9 @@ class Dispatcher:
 
     def close(self) -> None:
         """At once: a traceback could keep the futures alive for long."""
-        stored = [parcel.content for parcel in self.sections.values()]
+        stored = [future for parcel in self.sections.values() for future in parcel.futures]
         for future in (*(batch.future for batch in self.running), self.installed, *stored):
-            if isinstance(future, Future):
+            if future is not None:
                 future.release()
 
     def _despite_losses(self, action: Callable[[], Any], repair: Callable[[], None]) -> Any:
@@ -153,14 +169,17 @@ class Dispatcher:
         if isinstance(parcel.content, bytes) and parcel.size > MOST_GRAPH_BYTES:
             parcel.content = self.client.scatter(parcel.content, workers=[worker], hash=False)
         arguments: list[Any] = [parcel.content]
-        for part in parcel.parts:
-            if isinstance(part, Array):
+        for place, part in enumerate(parcel.parts):
+            if isinstance(part, SectionRows):
+                if part not in self.sections or self.sections[part].is_lost:
+                    self.sections[part] = Parcel.of(part)
+                part = self._arguments(self.sections[part], worker)
+            elif isinstance(part, Array):
                 # As a dependency: a task that waited for chunks could hold the thread that they need.
-                arguments.append(self.client.compute(part))
-                continue
-            if part not in self.sections or self.sections[part].is_lost:
-                self.sections[part] = Parcel.of(part)
-            arguments.append(self._arguments(self.sections[part], worker))
+                part = self.client.compute(part)
+            elif isinstance(part, np.ndarray):
+                part = parcel.parts[place] = self.client.scatter(part, workers=[worker], hash=False)
+            arguments.append(part)
         return arguments
 
 

@@ -13,11 +13,13 @@ from fastgm.engine import settings
 from fastgm.engine.block_cache import BlockCache
 from fastgm.engine.checkpoint import leaves, run_resumable
 from fastgm.engine.packed_rows import PackedRows
-from fastgm.engine.plan import LEAST_TASK_WORK, ROW_STEP, Plan, plan_pass, work
+from fastgm.engine.plan import LEAST_TASK_WORK, ROW_BLOCK_BYTES, ROW_STEP, WANTED_TASKS, Plan, plan_pass, work
 from fastgm.engine.runner import TASKS_PER_THREAD, stop_flag
 from fastgm.errors import InputError
 from fastgm.reductions.base import Reduction
 from fastgm.reductions.matrix import Matrix
+from fastgm.reductions.nearest import Nearest
+from fastgm.reductions.screen import Screen
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packed, Packing
 from fastgm.tiles.sweep import Pairs, sweep
@@ -74,7 +76,8 @@ class Sweeper:
         if task.upcoming:
             self._packed_rows(task.upcoming)
         sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
-        return task.state
+        # A screen's own bounds are as large as its findings, and are not merged.
+        return task.state._replace(lanes=None, rows=None) if isinstance(task.state, Screen) else task.state
 
     def _packed_rows(self, block: Block) -> Packed:
         start = block.span.start
@@ -109,26 +112,51 @@ def run_pass(
         plan = replace(plan, rows_per_task=packed.rows_per_block)
     is_pilot = isinstance(reduction, Matrix) or max(len(lanes), len(rows)) <= MOST_PILOT_ROWS
     current = settings.current()
-    with settings.using(replace(current, client=None, checkpoint=None) if is_pilot or packed else current):
+    if is_pilot or packed:
+        current = replace(current, client=None, checkpoint=None)
+    if current.client is not None and isinstance(reduction, Nearest):
+        plan = _for_travelling_heaps(plan, rows.width, of_rows=reduction.of_rows is not None)
+    with settings.using(current):
         _run_plan(plan, reduction, lanes, rows, label, packed.blocks if packed else {})
+
+
+def _for_travelling_heaps(plan: Plan, width: int, *, of_rows: bool) -> Plan:
+    """Heaps go to a worker and back with each task, so should meet more rows on the way.
+
+    A search is exact, so the size of its tasks cannot change its result.
+    """
+    for _ in range(3):
+        if plan.pair_count < WANTED_TASKS * plan.lanes_per_task * plan.rows_per_task:
+            break
+        if of_rows and 2 * plan.lanes_per_task <= plan.rows_per_task:
+            plan = replace(plan, lanes_per_task=2 * plan.lanes_per_task)
+        elif (
+            not of_rows
+            and plan.rows_per_task < plan.rows
+            and 2 * plan.rows_per_task * width <= ROW_BLOCK_BYTES
+        ):
+            plan = replace(plan, rows_per_task=2 * plan.rows_per_task)
+    return plan
 
 
 def _run_plan(
     plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, ready: dict[int, Packed]
 ) -> None:
     packing = reduction.packing
-    # Half the budget is for the caches, and half for the tasks in flight.
-    budget = settings.current().memory_budget // 2
     row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
+    state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
+    # Lanes are copied once more as they are packed.
+    task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
+    task_bytes += 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
+    # The caches have half the budget, unless one task needs more than the other half.
+    memory = settings.current().memory_budget
+    budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)
     lane_blocks = -(-len(lanes) // plan.lanes_per_task)
     # The row block in use and the next one are kept; lanes, which come round again, get what is left.
     kept_row_blocks = min(budget // row_block_bytes, 2) if row_block_bytes and lane_blocks > 1 else 0
     row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
-    state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
-    # Lanes are copied once more as they are packed. Tasks in flight can reach beyond the kept rows.
-    task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
-    task_bytes += 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
+    # Tasks in flight can reach beyond the rows that are kept.
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
     run_resumable(
         Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready),

@@ -1,0 +1,143 @@
+import itertools
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import fastgm as gm
+from fastgm.cli import main
+from fastgm.data import ArrayRows
+from fastgm.engine import passes, progress, settings
+from fastgm.engine.runner import run_tasks
+from fastgm.reductions.heap import empty_heaps
+from fastgm.reductions.nearest import Nearest
+from fastgm.tiles.formats import FLOAT32
+from fastgm.tiles.frame import frame_of
+from fastgm.tiles.packing import Packing
+
+JOBS = {
+    "mmd2": lambda x, y: gm.mmd2(x, y),
+    "neighbors": lambda x, y: gm.nearest_neighbors(x, y, k=10),
+    "neighbors within": lambda x, y: gm.nearest_neighbors(x, k=10),
+    "cosine": lambda x, y: gm.nearest_neighbors(x, y, metric="cosine"),
+    "parzen": lambda x, y: gm.parzen(x, y, sigma=3),
+    "kernel_sum": lambda x, y: gm.kernel_sum(x, y, gm.Gaussian()),
+}
+
+
+@pytest.fixture(scope="module")
+def large():
+    """In Fortran order, so that every block read is a copy, as it is from most files."""
+    return np.random.default_rng(0).integers(0, 256, (128, 200_000, 2), np.uint8).T
+
+
+def peak_bytes(job, x, y, monkeypatch):
+    """Every block is read and packed and every state is made; only the arithmetic on them is skipped."""
+    job(x[:3000], y[:3000])
+    sweep = passes.sweep
+
+    def only_for_pilots(lanes, rows, *arguments):
+        if rows.size <= 2048:
+            sweep(lanes, rows, *arguments)
+
+    monkeypatch.setattr(passes, "sweep", only_for_pilots)
+    tracemalloc.start()
+    try:
+        job(x, y)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["mmd2", "neighbors"])
+def test_default_is_under_400_mb_at_200_000_rows(large, monkeypatch, name):
+    with gm.config(threads=2):
+        assert peak_bytes(JOBS[name], *large, monkeypatch) < 400e6
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_budget_bounds_the_working_set_for_any_number_of_threads(monkeypatch, name):
+    x, y = np.random.default_rng(0).random((256, 30_000, 2), np.float32).T
+    results = 16 * 10 * len(x)
+    with gm.config(threads=32, memory="100MB"):
+        assert peak_bytes(JOBS[name], x, y, monkeypatch) < 100e6 + results
+
+
+def test_the_smallest_budget_leaves_one_task(large, monkeypatch):
+    with gm.config(threads=32, memory="16MB"):
+        assert peak_bytes(JOBS["mmd2"], *large[:, :60_000], monkeypatch) < 30e6
+
+
+def test_default_budget_respects_a_container_s_limit(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("400000000\n")
+    monkeypatch.setattr(settings, "CONTAINER_LIMIT_FILES", [tmp_path / "memory.max"])
+    monkeypatch.setattr(settings, "machine_memory", settings.machine_memory.__wrapped__)
+    assert settings.Settings(threads=64).memory_budget == 100e6
+
+
+@pytest.mark.parametrize("lanes", [50, 200])
+def test_reading_overlaps_computing_and_rows_are_read_once(tiny_tasks, rng, monkeypatch, lanes):
+    """The first sweep does not end until the second block of rows has been read."""
+    data, starts, second_read = rng.normal(size=(960, 8)), [], threading.Event()
+
+    class Watched(ArrayRows):
+        def read(self, start, stop):
+            starts.append(start)
+            if start:
+                second_read.set()
+            return super().read(start, stop)
+
+    def sweep(*_):
+        assert second_read.wait(60)
+
+    monkeypatch.setattr(passes, "sweep", sweep)
+    reduction = Nearest(Packing(FLOAT32, frame_of(data, centred=True)), empty_heaps(lanes, 1))
+    with gm.config(threads=2):
+        passes.run_pass(reduction, ArrayRows("lanes", data[:lanes]), Watched("rows", data), label="")
+    assert sorted(starts) == list(range(0, 960, 96))
+
+
+@pytest.fixture
+def slow_clock(monkeypatch):
+    """Each task seems to take a minute."""
+    minutes = itertools.count()
+    monkeypatch.setattr(progress, "monotonic", lambda: 60 * next(minutes))
+
+
+def test_forecast_comes_from_the_pace_so_far(slow_clock):
+    said = []
+    with settings.using(settings.Settings(announce=said.append)):
+        run_tasks(abs, range(5), lambda *_: None, label="search", total=182)
+    assert said == ["the pass 'search' will take about 3 hours"]
+
+
+@pytest.fixture
+def command(tiny_tasks, rng, tmp_path):
+    np.save(tmp_path / "x.npy", rng.normal(size=(300, 8)))
+    return ["mmd", str(tmp_path / "x.npy"), str(tmp_path / "x.npy")]
+
+
+@pytest.mark.parametrize(("flags", "notices"), [([], 1), (["--no-progress"], 0)])
+def test_a_long_command_says_so_once(slow_clock, command, capsys, flags, notices):
+    assert main([*command, *flags]) == 0
+    out, err = capsys.readouterr()
+    assert (out.count("will take about"), err.count("will take about")) == (0, notices)
+
+
+def test_a_short_command_does_not(command, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "monotonic", itertools.count(step=0.3).__next__)
+    assert main(command) == 0
+    assert "will take" not in capsys.readouterr().err
+
+
+def test_the_bar_waits_and_then_shows_the_time_remaining(capsys, monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr("tqdm.std.time", lambda: now[0])
+    with gm.config(progress=True), progress.progress_bar("search", 100) as advance:
+        now[0] += 0.5
+        advance(1)
+        assert not capsys.readouterr().err
+        now[0] += 1.5
+        advance(1)
+        assert "00:02 gone, 01:38 to go" in capsys.readouterr().err
