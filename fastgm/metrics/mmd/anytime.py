@@ -5,7 +5,7 @@ import math
 import numbers
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.tally import Part, Tally, Tile
 from fastgm.metrics.mmd.variance import feature_variance
-from fastgm.tiles.packing import Packing
+from fastgm.tiles.packing import Packed, Packing
 
 # Fetching and packing a row costs about as much as pairing it with several hundred.
 FEWEST_PART_ROWS, MOST_PART_ROWS = 512, 2048
@@ -46,6 +46,26 @@ class Step:
     rows: dict[Part, Rows]
     # Whether each row now weighs the same within its set as across, which cancels its own effect.
     balanced: bool
+
+
+@dataclass(frozen=True)
+class _PackedOnce(Packing):
+    """Keeps what it packs, since each part of a step is in several tiles."""
+
+    kept: dict[tuple[str, Rows, int], Packed] = field(default_factory=dict, compare=False)
+
+    def rows(self, block: Rows, start: int = 0) -> Packed:
+        return self._once("rows", block, start)
+
+    def lanes(self, block: Rows, start: int = 0) -> Packed:
+        return self._once("lanes", block, start)
+
+    def _once(self, role: str, block: Rows, start: int) -> Packed:
+        if not isinstance(block, Fetched):
+            return getattr(super(), role)(block, start)
+        if (role, block, start) not in self.kept:
+            self.kept[role, block, start] = getattr(super(), role)(block, start)
+        return self.kept[role, block, start]
 
 
 def anytime_mmd(
@@ -144,6 +164,7 @@ def _visit(kernel: Kernel, packing: Packing, reach: float, step: Step) -> list[M
         # The packing was chosen on a sample that had no row as far out as this.
         held = list(rows.values())
         packing = choose_packing(held[0], concatenate(held[1:] or held, held[-1].name), kernel)
+    packing = _PackedOnce(**vars(packing))
     return [
         moments_within(rows[left], kernel, packing)
         if left == right
