@@ -47,6 +47,12 @@ def inlined(function: Function) -> Function:
     return numba.njit(forceinline=True, **_INNER_OPTIONS)(function)
 
 
+@inlined
+def nonnegative(index: int) -> int:
+    """Tells the compiler so, which spares every use of the index a check for wrapping round."""
+    return index & (2**62 - 1)
+
+
 def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[[Function], Function]:
     """Make a function the body of `hook` where the first argument is an `owner`, a NamedTuple class.
 

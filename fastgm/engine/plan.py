@@ -30,8 +30,11 @@ class Plan:
 
     def __iter__(self) -> Iterator[tuple[slice, slice]]:
         """One block of rows meets all the lanes before the next is read, so the rows are read once."""
+        if self.pairs == Pairs.UNORDERED:
+            # The diagonal first, which gives a screen a reach for every row.
+            yield from ((block, block) for block in blocks(self.rows, self.rows_per_task))
         for rows in blocks(self.rows, self.rows_per_task):
-            lane_count = rows.stop if self.pairs == Pairs.UNORDERED else self.lanes
+            lane_count = rows.start if self.pairs == Pairs.UNORDERED else self.lanes
             for lanes in blocks(lane_count, self.lanes_per_task):
                 yield lanes, rows
 
@@ -66,6 +69,9 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     row_block = min(rows, MOST_ROWS, max(ROW_BLOCK_BYTES // row_bytes, 2 * ROW_STEP))
     total = work(lanes, rows, width) / (2 if pairs == Pairs.UNORDERED else 1)
     wanted = min(max(total / WANTED_TASKS, LEAST_TASK_WORK), MOST_TASK_WORK)
+    if pairs == Pairs.UNORDERED:
+        side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
+        return Plan(lanes, rows, side, side, pairs)
     while work(lane_block, row_block, width) > wanted:
         # Long blocks of rows suit a screen, whose reach shortens as it goes.
         if lane_block > 4 * LANE_STEP:

@@ -7,17 +7,16 @@ cannot vouch for are done again in the next finer format.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastgm.data import Rows
 from fastgm.engine import settings
 from fastgm.engine.passes import pair_matrix
-from fastgm.engine.search import PILOT_LANES, PILOT_ROWS
+from fastgm.engine.pilot import PILOT_LANES, PILOT_ROWS
 from fastgm.engine.survey import is_small, lengths_of, sample, sample_indices
 from fastgm.tiles.formats import FLOAT64, INT16, Format
-from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import LONGEST, Packing
 
 # Five standard deviations of a coordinate's rounding error, over the row's length.
@@ -60,22 +59,17 @@ Attempt = Callable[[Packing, Rows, np.ndarray | None, Rounding | None], tuple[np
 
 
 def accurately(
-    attempt: Attempt,
-    queries: Rows,
-    rows: Rows,
-    frame: Frame,
-    formats: tuple[Format, ...],
-    *,
-    distances: bool = True,
+    attempt: Attempt, queries: Rows, rows: Rows, exact: Packing, formats: Callable[[], tuple[Format, ...]]
 ) -> np.ndarray:
-    exact = Packing(FLOAT64, frame, distances)
+    """`exact` is the float64 packing; the others differ from it only in their format."""
+    frame = exact.frame
     if settings.current().precision == "float64" or is_small(len(queries), len(rows), rows.width):
         return attempt(exact, queries, None, None)[0]
     lengths, longest_row = lengths_of(queries, frame), float(lengths_of(rows, frame).max())
     results = np.empty(0)
     pending = np.arange(len(queries))
-    for format in formats:
-        packing = Packing(format, frame, distances)
+    for format in formats():
+        packing = replace(exact, format=format)
         rounding = None
         if format != FLOAT64:
             inflation = _rehearse(
@@ -109,7 +103,7 @@ def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -
     queries, few_rows = queries.select(picked), sample(rows, PILOT_ROWS // 4)
     model = Rounding(packing, rounding.lengths[picked], rounding.longest_row)
     with np.errstate(all="ignore"):
-        truth = pair_matrix(Packing(FLOAT64, packing.frame, packing.distances), queries, few_rows)
+        truth = pair_matrix(replace(packing, format=FLOAT64), queries, few_rows)
         truth = truth * packing.unit * packing.unit
         allowed = model.of_squared_distance(truth) if packing.distances else model.of_dot_product()
         excess = np.abs(pair_matrix(packing, queries, few_rows) - truth) / (allowed + 1e-30)

@@ -1,72 +1,38 @@
 """Exact searches: nearest rows, and rows inside balls."""
 
+import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.passes import pair_matrix, run_pass
+from fastgm.engine.copies import first_copies
+from fastgm.engine.passes import Block, run_pass
+from fastgm.engine.pilot import Pilot
+from fastgm.engine.plan import blocks
+from fastgm.engine.runner import run_tasks
 from fastgm.engine.settings import require_memory
-from fastgm.engine.survey import check_before_long_pass, choose_frame, is_small, sample
+from fastgm.engine.survey import (
+    SURVEY_BLOCK_ENTRIES,
+    check_before_long_pass,
+    choose_frame,
+    is_small,
+    lengths_of,
+    sample,
+)
+from fastgm.engine.tree_search import search_tree, suits_tree
 from fastgm.reductions.ball_counts import BallCounts, Balls, empty_balls
-from fastgm.reductions.heap import Heaps, empty_heaps, sort_heaps
-from fastgm.reductions.nearest import Nearest
-from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS
+from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, merge_heaps, sort_heaps
+from fastgm.reductions.nearest import Nearest, scan
+from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
-PILOT_LANES, PILOT_ROWS = 64, 1024
-# Computing this share of the pairs one by one costs about as much as the next finer format.
-TOLERABLE_WASTE = 0.02
-# Beyond this, keeping heaps for both sides of a task costs more than visiting pairs twice.
-MOST_SYMMETRIC_K = 32
-
-
-@dataclass(frozen=True)
-class Pilot:
-    """A small sample of a pass, and its true squared distances as [row, lane]."""
-
-    lanes: Rows
-    rows: Rows
-    frame: Frame
-    squared: np.ndarray
-
-    @classmethod
-    def of(cls, lanes: Rows, rows: Rows, frame: Frame) -> "Pilot":
-        lanes, rows = (
-            sample(lanes, PILOT_LANES, seed=1),
-            sample(rows, min(PILOT_ROWS, 2**23 // rows.width + 8)),
-        )
-        return cls(lanes, rows, frame, pair_matrix(Packing(FLOAT64, frame), lanes, rows))
-
-    def kth_smallest(self, share: float) -> np.ndarray:
-        """For each lane, the squared distance within which this share of the rows lies, copies aside."""
-        place = min(math.ceil(share * len(self.rows)), len(self.rows)) - 1
-        return np.partition(np.where(self.squared > 0, self.squared, np.inf), place, axis=0)[place]
-
-    def coarsest_screen(self, squared_reach: np.ndarray) -> Packing:
-        """The fastest format that rules out nearly all pairs beyond each lane's reach."""
-        needed = np.mean(self.squared <= squared_reach)
-        for format in SCREEN_FORMATS[:-1]:
-            packing = Packing(format, self.frame)
-            errors = packing.rows(self.rows).errors[: len(self.rows), None]
-            errors = errors + packing.rows(self.lanes).errors[: len(self.lanes)]
-            with np.errstate(over="ignore"):
-                limits = (np.sqrt(squared_reach) + errors.astype(np.float64) / packing.unit) ** 2
-            if np.mean(self.squared <= limits) - needed < TOLERABLE_WASTE:
-                return packing
-        return Packing(FLOAT64, self.frame)
-
-
-def _screen(lanes: Rows, rows: Rows, k: int) -> Packing:
-    frame = choose_frame(rows)
-    if is_small(len(lanes), len(rows), rows.width):
-        return Packing(FLOAT64, frame)
-    check_before_long_pass(lanes, rows, frame)
-    pilot = Pilot.of(lanes, rows, frame)
-    return pilot.coarsest_screen(pilot.kth_smallest(k / len(rows)))
+# For this few queries, packing a row costs more than measuring its distances.
+MOST_SCANNED_QUERIES = 4
+# Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
+MOST_PLAIN_K = 32
 
 
 def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
@@ -75,16 +41,86 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
     With `skip_copies`, rows at distance 0 are passed over; where fewer than k remain, the last
     distances are infinite.
     """
-    require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
+    require_memory(32 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
     rows = queries if data is None else data
-    symmetric = data is None and k <= MOST_SYMMETRIC_K
-    pairs = Pairs.UNORDERED if symmetric else Pairs.DISTINCT if data is None else Pairs.ALL
+    frame = choose_frame(rows)
+    if is_small(len(queries), len(rows), rows.width):
+        return _sweep(Packing(FLOAT64, frame), queries, data, empty_heaps(len(queries), k), skip_copies)
+    if data is not None and len(queries) <= MOST_SCANNED_QUERIES and not skip_copies:
+        return _scan(queries, data, k, frame)
+    check_before_long_pass(queries, rows, frame)
+    pilot = Pilot.of(queries, rows, frame)
+    has_copies, in_order = pilot.has_many_copies(), pilot.is_sorted()
+    by_tree = suits_tree(queries, rows, k) and not skip_copies
+    if data is None and (has_copies or in_order or by_tree or k > MOST_PLAIN_K):
+        if skip_copies:
+            return find_nearest(queries, queries, k, skip_copies=True)
+        return _without_self(find_nearest(queries, queries, k + 1))
+    if has_copies and len(kept := first_copies(rows, k)) < 0.95 * len(rows):
+        found = find_nearest(queries, rows.select(kept), k, skip_copies=skip_copies)
+        filled = found.indices != NO_INDEX
+        found.indices[filled] = kept[found.indices[filled]]
+        return found
+
+    packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(rows)))
     found = empty_heaps(len(queries), k)
-    reduction = Nearest(
-        _screen(queries, rows, k), found, found if symmetric else None, skip_copies=skip_copies
-    )
-    run_pass(reduction, queries, rows, label="neighbours", pairs=pairs, lane_bytes=32 * k)
+    if by_tree:
+        search_tree(queries, rows, found)
+    elif (in_order or k > MOST_PLAIN_K) and len(rows) > max(4 * k, 2000):
+        found.values[:] = _guess_reach(queries, rows, k, skip_copies)
+        _sweep(packing, queries, rows, found, skip_copies)
+    else:
+        return _sweep(packing, queries, data, found, skip_copies)
+    unsettled = np.flatnonzero(found.indices[:, -1] == NO_INDEX)
+    if len(unsettled):
+        again = _sweep(packing, queries.select(unsettled), rows, empty_heaps(len(unsettled), k), skip_copies)
+        found.values[unsettled], found.indices[unsettled] = again
+    return found
+
+
+def _sweep(packing: Packing, queries: Rows, data: Rows | None, found: Heaps, skip_copies: bool) -> Heaps:
+    reduction = Nearest(packing, found, found if data is None else None, skip_copies=skip_copies)
+    rows, pairs = (queries, Pairs.UNORDERED) if data is None else (data, Pairs.ALL)
+    run_pass(reduction, queries, rows, label="neighbours", pairs=pairs, lane_bytes=32 * found.values.shape[1])
     sort_heaps(found)
+    return found
+
+
+def _guess_reach(queries: Rows, data: Rows, k: int, skip_copies: bool) -> np.ndarray:
+    """From a search of a sample: squared distances that hold at least k rows for 99% of the queries."""
+    rank = min(max(k // 8, 6), 64)
+    # The 1% point of a gamma distribution, by Wilson and Hilferty's formula.
+    fewest = rank * (1 - 1 / (9 * rank) - 2.33 / (3 * math.sqrt(rank))) ** 3
+    size = max(int(len(data) * min(fewest / k, 1 / 16)), rank)
+    return find_nearest(queries, sample(data, size), rank, skip_copies=skip_copies).values[:, -1:]
+
+
+def _without_self(found: Heaps) -> Heaps:
+    """Drops each row's own index or, if earlier copies crowded that out, its last neighbour."""
+    own = found.indices == np.arange(len(found.indices))[:, None]
+    own[:, -1] |= ~own.any(axis=1)
+    return Heaps(*(part[~own].reshape(len(part), -1) for part in found))
+
+
+def _scan(queries: Rows, data: Rows, k: int, frame: Frame) -> Heaps:
+    lengths_of(queries, frame)
+    found, size = empty_heaps(len(queries), k), max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
+    run_tasks(
+        functools.partial(_scan_block, queries.read(0, len(queries)), k, frame),
+        (Block.of(data, span) for span in blocks(len(data), size)),
+        lambda block, heaps: merge_heaps(found, 0, heaps, block.span.start, block.span.stop, 0),
+        label="neighbours",
+        total=-(-len(data) // size),
+        task_bytes=min(size, len(data)) * data.width * data.dtype.itemsize,
+    )
+    sort_heaps(found)
+    return found
+
+
+def _scan_block(queries: np.ndarray, k: int, frame: Frame, block: Block) -> Heaps:
+    found = empty_heaps(len(queries), min(k, len(block.rows)))
+    if not scan(queries, block.rows.read(0, len(block.rows)), block.span.start, found):
+        lengths_of(block.rows, frame)
     return found
 
 
@@ -92,6 +128,11 @@ def count_in_balls(
     first: Rows, first_squared_radii: np.ndarray, second: Rows, second_squared_radii: np.ndarray, *, k: int
 ) -> tuple[Balls, Balls]:
     """Each set's rows in the other's balls. A negative radius is no ball; a typical ball holds `k` rows."""
+    packing = Packing(FLOAT64, choose_frame(second))
+    if not is_small(len(first), len(second), second.width):
+        check_before_long_pass(first, second, packing.frame)
+        pilot = Pilot.of(first, second, packing.frame)
+        packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(second)))
     balls = empty_balls(first_squared_radii), empty_balls(second_squared_radii)
-    run_pass(BallCounts(_screen(first, second, k), *balls), first, second, label="ball counts")
+    run_pass(BallCounts(packing, *balls), first, second, label="ball counts")
     return balls

@@ -7,8 +7,8 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.engine import settings
 from fastgm.engine.passes import run_pass
+from fastgm.engine.pilot import Pilot, formats_for
 from fastgm.engine.rounding import Rounding, accurately
-from fastgm.engine.search import Pilot
 from fastgm.engine.survey import check_before_long_pass, choose_frame, is_small
 from fastgm.kernels import Gaussian, InverseMultiquadric, Kernel, Laplace, Polynomial
 from fastgm.reductions.log_sums import LogSums, ScreenedLogSums
@@ -47,8 +47,10 @@ def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray
             return reduction.sums.sum(axis=0), accurate
 
     frame = choose_frame(data, centred=kernel.uses_distances)
-    formats = (FLOAT32, FLOAT64) if kernel.has_kink else SUM_FORMATS
-    return largest * accurately(attempt, queries, data, frame, formats, distances=kernel.uses_distances)
+    exact = Packing(FLOAT64, frame, kernel.uses_distances, kernel.has_kink)
+    return largest * accurately(
+        attempt, queries, data, exact, lambda: formats_for(kernel, queries, data, frame)
+    )
 
 
 def _relative_error(kernel: Kernel, means: np.ndarray, rounding: Rounding) -> np.ndarray:
@@ -116,5 +118,5 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
     if len(wide):
         # Integers cannot tell a copy from a near miss.
         formats = (FLOAT32, FLOAT64) if skip_copies else SUM_FORMATS
-        values[~narrow] = accurately(attempt, queries, data, frame, formats)
+        values[~narrow] = accurately(attempt, queries, data, Packing(FLOAT64, frame), lambda: formats)
     return values

@@ -13,12 +13,13 @@ from fastgm.data import Rows, concatenate
 from fastgm.engine import settings
 from fastgm.engine.memo import remember
 from fastgm.engine.passes import pair_matrix, run_pass
+from fastgm.engine.pilot import formats_for
 from fastgm.engine.survey import choose_frame, is_small, lengths_of, sample, sample_indices
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.tiles.exact import exact_pairs
-from fastgm.tiles.formats import FLOAT32, FLOAT64, SUM_FORMATS
+from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import LONGEST, Packing
 from fastgm.tiles.sweep import Pairs
 
@@ -28,6 +29,7 @@ OFFSET_PAIRS = 15
 TOLERABLE_NOISE = 0.002
 # And 1e-5 of the value.
 TOLERABLE_BIAS = 3e-6
+ADDITION_NOISE = 8e-7
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,8 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
         farthest.append(side.select(_farthest(lengths)))
     pilot = concatenate([*ordinary, *farthest], "the sample")
     truth = _kernel_matrices(pilot, kernel, exact)
-    for format in (FLOAT32,) if kernel.has_kink else SUM_FORMATS[:-1]:
-        packing = Packing(format, frame, kernel.uses_distances)
+    for format in formats_for(kernel, ordinary[0], ordinary[1], frame)[:-1]:
+        packing = Packing(format, frame, kernel.uses_distances, kernel.has_kink)
         with np.errstate(all="ignore"):
             errors = _kernel_matrices(pilot, kernel, packing) - truth
             if _is_accurate(truth, errors, *map(len, ordinary)):
@@ -152,6 +154,8 @@ def _is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     chance = np.sqrt(noise + 4 * effects[:, x].var(axis=1) / n + 4 * effects[:, y].var(axis=1) / m)
     unbiased = np.abs(bias) <= np.maximum(4 * chance, TOLERABLE_BIAS * np.abs(value))
     pooled_spread, pooled_noise = (_mean_and_residual(matrices, True)[1] for matrices in (truth, errors))
+    # Adding up a tile's column in float32 rounds too, which matters if a few rows have huge values.
+    pooled_noise += ADDITION_NOISE**2 * truth.var(axis=(1, 2))
     quiet = (noise <= TOLERABLE_NOISE**2 * spread) & (pooled_noise <= TOLERABLE_NOISE**2 * pooled_spread)
     # The standard error needs the values' squares, in float32.
     in_range = (pooled_spread > 1e-30) & (np.abs(truth).max() < 1e17)
@@ -164,9 +168,10 @@ def _mean_and_residual(matrices: np.ndarray, skip_diagonal: bool) -> tuple[np.nd
         own = np.arange(size)
         matrices = matrices.copy()
         matrices[:, own, own] = 0
-        rows = matrices.sum(axis=2) / (size - 1)
-        mean = rows.mean(axis=1)
-        matrices[:, own, own] = 2 * rows - mean[:, None]
+        sums = matrices.sum(axis=2)
+        mean = sums.mean(axis=1) / (size - 1)
+        # What the row and column effects predict, so that the diagonal adds no residual.
+        matrices[:, own, own] = (2 * sums - size * mean[:, None]) / (size - 2)
     else:
         mean = matrices.mean(axis=(1, 2))
     centred = matrices - matrices.mean(axis=1, keepdims=True)

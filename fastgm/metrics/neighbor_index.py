@@ -7,7 +7,7 @@ import numpy as np
 from fastgm.data import ArrayRows, Samples, as_rows, matching_rows
 from fastgm.engine.packed_rows import PackedRows, copied
 from fastgm.engine.passes import run_pass
-from fastgm.engine.search import Pilot
+from fastgm.engine.pilot import Pilot
 from fastgm.engine.settings import require_memory
 from fastgm.engine.survey import choose_frame, lengths_of
 from fastgm.engine.unit_rows import UnitRows

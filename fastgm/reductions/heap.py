@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.jit import compiled, inlined, inner
+from fastgm.jit import compiled, inlined, nonnegative
 
 NO_INDEX = np.iinfo(np.int64).max
 
@@ -24,16 +24,18 @@ def _precedes(value: float, index: int, other_value: float, other_index: int) ->
     return (value < other_value) | ((value == other_value) & (index < other_index))
 
 
-@inner
+@inlined
 def _replace_root(values: np.ndarray, indices: np.ndarray, size: int, value: float, index: int) -> None:
     parent, child = 0, 1
     while child < size:
-        sibling = min(child + 1, size - 1)
-        child += _precedes(values[child], indices[child], values[sibling], indices[sibling])
+        sibling = nonnegative(min(child + 1, size - 1))
+        child = nonnegative(
+            child + _precedes(values[child], indices[child], values[sibling], indices[sibling])
+        )
         if not _precedes(value, index, values[child], indices[child]):
             break
         values[parent], indices[parent] = values[child], indices[child]
-        parent, child = child, 2 * child + 1
+        parent, child = child, nonnegative(2 * child + 1)
     values[parent], indices[parent] = value, index
 
 

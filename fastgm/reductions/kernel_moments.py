@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.formulas import Formula, evaluate
-from fastgm.jit import implements
+from fastgm.jit import implements, inlined
 from fastgm.kernels import Kernel
 from fastgm.reductions.base import length
-from fastgm.simd.strips import add_to, like, load, store, total, where
+from fastgm.simd.strips import add_to, add_totals, like, load, store, where
 from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
-from fastgm.tiles.sweep import Tile, Workspace, update
+from fastgm.tiles.sweep import HEIGHT, Tile, Workspace, update
 
 
 class KernelMomentsState(NamedTuple):
@@ -39,12 +39,12 @@ class KernelMoments:
 
     def start(self, lanes: slice, rows: slice) -> KernelMomentsState:
         count = len(self.offsets)
-        shapes = (count, padded(length(lanes))), (count, length(rows)), (count + 1, padded(1))
+        shapes = (count, padded(length(lanes))), (count, length(rows) + HEIGHT), (count + 1, padded(1))
         return KernelMomentsState(self.formula, self.offsets, *map(np.zeros, shapes))
 
     def merge(self, lanes: slice, rows: slice, state: KernelMomentsState) -> None:
         self.lane_sums[:, lanes] += state.lane_sums[:, : length(lanes)]
-        self.row_sums[:, rows] += state.row_sums
+        self.row_sums[:, rows] += state.row_sums[:, : length(rows)]
         self.squares += state.squares.sum(axis=1)
 
 
@@ -53,7 +53,6 @@ def _update(state: KernelMomentsState, space: Workspace, tile: Tile) -> None:
     count = len(state.offsets)
     for bandwidth in range(count):
         scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
-        row_sums = state.row_sums[bandwidth]
         sums = squares = like(space.values, 0.0)
         for strip in range(tile.height):
             values = evaluate(state.formula, scale, load(space.values, (strip, 0))) - offset
@@ -61,16 +60,22 @@ def _update(state: KernelMomentsState, space: Workspace, tile: Tile) -> None:
                 values = where(space.masks[strip], values, 0.0)
             sums += values
             squares += values * values
-            row_sums[np.uint64(tile.row + strip)] += total(values)
-            if count > 1:
-                store(
-                    space.spare, (strip, 0), values + load(space.spare, (strip, 0)) if bandwidth else values
-                )
+            store(space.spare, (strip, 0), values)
         add_to(state.lane_sums, (bandwidth, tile.lane), sums)
         add_to(state.squares, (bandwidth, 0), squares)
-    if count > 1:
-        squares = like(space.values, 0.0)
-        for strip in range(tile.height):
-            values = load(space.spare, (strip, 0))
-            squares += values * values
-        add_to(state.squares, (count, 0), squares)
+        add_totals(state.row_sums, (bandwidth, tile.row), space.spare, tile.height)
+        if count > 1:
+            _add_to_summed_kernel(state, space, tile, bandwidth)
+
+
+@inlined
+def _add_to_summed_kernel(state: KernelMomentsState, space: Workspace, tile: Tile, bandwidth: int) -> None:
+    squares = like(space.values, 0.0)
+    for strip in range(tile.height):
+        values = load(space.spare, (strip, 0))
+        if bandwidth > 0:
+            values += load(space.spare, (HEIGHT + strip, 0))
+        store(space.spare, (HEIGHT + strip, 0), values)
+        squares += values * values
+    if bandwidth == len(state.offsets) - 1:
+        add_to(state.squares, (bandwidth + 1, 0), squares)

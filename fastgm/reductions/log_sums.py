@@ -67,10 +67,10 @@ class ScreenedLogSums(LogSums):
 
     def start(self, lanes: slice, rows: slice) -> Screen:
         # Not seeded with other tasks' findings: the terms kept would then depend on the threads' timing.
-        nearest, no_reach = np.full((length(lanes), 1), np.inf), np.full(length(rows), -1.0)
+        nearest = np.full((length(lanes), 1), np.inf)
         state = self._empty(lanes, 1.0, np.dtype(np.float64))
         return screen_for(
-            state, self.packing, nearest, no_reach, margin=self.margin, skip_copies=self.skip_copies
+            state, self.packing, nearest, length(rows), margin=self.margin, skip_copies=self.skip_copies
         )
 
     def merge(self, lanes: slice, rows: slice, state: Screen) -> None:  # type: ignore[override]

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgm.jit import implements, inlined, inner
-from fastgm.reductions.heap import Heaps, offer
+from fastgm.jit import implements, inlined, inner, nonnegative
 from fastgm.simd.processor import WIDTH
-from fastgm.simd.strips import at_most, like, load, lowest_bit, maximum
+from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum
 from fastgm.tiles.exact import prefetch_row, squared_distance
 from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
@@ -26,8 +25,8 @@ class Side(NamedTuple):
 
     # No pair that is farther apart matters to this row.
     reach: np.ndarray
-    # The k smallest upper bounds so far. With k = 0 the reach is fixed.
-    bounds: Heaps
+    # The k smallest upper bounds so far, descending. With k = 0 only `narrow` changes the reach.
+    bounds: np.ndarray
 
 
 class Screen(NamedTuple):
@@ -50,28 +49,33 @@ def accept(target: Any, screen: Screen, lane: int, row: int, squared: float) -> 
 def screen_for(
     target: Any,
     packing: Packing,
-    lanes: np.ndarray,
-    rows: np.ndarray,
+    lanes: np.ndarray | int,
+    rows: np.ndarray | int,
     *,
     margin: float = 0.0,
     skip_copies: bool = False,
 ) -> Screen:
-    """`lanes` and `rows` are squared distances: for each row, either one fixed reach (negative for
-    none) or a heap of its k smallest so far."""
+    """`lanes` and `rows` say what matters to each of their rows, in squared distances.
+
+    That is one fixed reach (negative for none), or a heap of its k smallest so far. A mere count of
+    rows means that nothing does.
+    """
     unit, slack = packing.unit, packing.slack
 
-    def side(squared: np.ndarray) -> Side:
-        reach = np.full(padded(len(squared)), -np.inf)
-        with np.errstate(over="ignore"):
-            limits = squared if squared.ndim == 1 else squared[:, 0] + margin
-            reach[: len(squared)] = np.where(limits < 0, -np.inf, np.sqrt(np.abs(limits)) * (unit * slack))
-            bounds = np.empty((len(squared), 0)) if squared.ndim == 1 else np.sqrt(squared) * unit
-        return Side(reach, Heaps(bounds, np.zeros(bounds.shape, np.int64)))
+    def side(squared: np.ndarray | int) -> Side:
+        count = squared if isinstance(squared, int) else len(squared)
+        reach, bounds = np.full(padded(count), -np.inf), np.empty((count, 0))
+        if isinstance(squared, int):
+            return Side(reach, bounds)
+        if squared.ndim == 2:
+            bounds = np.multiply(np.sqrt(np.sort(squared)[:, ::-1]), unit, order="C")
+            squared = squared[:, 0] + margin
+        np.sqrt(squared, out=reach[:count], where=squared >= 0)
+        return Side(reach * (unit * slack), bounds)
 
-    packed_margin = margin * unit * unit
-    return Screen(
-        target, side(lanes), side(rows), packed_margin, skip_copies, unit, slack, np.zeros(1, np.int64)
-    )
+    with np.errstate(over="ignore"):
+        sides = side(lanes), side(rows)
+    return Screen(target, *sides, margin * unit * unit, skip_copies, unit, slack, np.zeros(1, np.int64))
 
 
 @inlined
@@ -88,18 +92,41 @@ def narrow(screen: Screen, side: Side, position: int, kth_squared: float) -> Non
 
 @inlined
 def _among_nearest(side: Side, position: int, upper: float) -> bool:
-    return side.bounds.values.shape[1] > 0 and upper <= side.bounds.values[position, 0]
+    return side.bounds.shape[1] > 0 and upper <= side.bounds[position, 0]
 
 
 @inlined
 def _note_bound(screen: Screen, side: Side, position: int, upper: float) -> None:
     if _among_nearest(side, position, upper):
-        _shorten(screen, side, position, offer(side.bounds, position, upper, 0))
+        # An insertion with no branch to mispredict.
+        bounds, larger = side.bounds[position], upper
+        for place in range(len(bounds) - 1):
+            following = bounds[place + 1]
+            bounds[place] = max(following, larger)
+            larger = min(following, upper)
+        bounds[len(bounds) - 1] = larger
+        _shorten(screen, side, position, bounds[0])
 
 
 @inlined
-def _within_reach(screen: Screen, lane: int, row: int, lower: float) -> bool:
-    return lower <= max(screen.lanes.reach[lane], screen.rows.reach[row])
+def _upper_bound(screen: Screen, space: Workspace, lane: int, row: int, estimate: float) -> float:
+    return (estimate + space.lanes.errors[lane] + space.rows.errors[row]) * screen.slack
+
+
+@inlined
+def _ruled_out(screen: Screen, space: Workspace, lane: int, row: int, estimate: float) -> bool | np.bool_:
+    reach = max(screen.lanes.reach[lane], screen.rows.reach[row])
+    lane_error, row_error = np.float64(space.lanes.errors[lane]), np.float64(space.rows.errors[row])
+    error = lane_error + row_error
+    if estimate - error > reach:
+        return True
+    if space.rows.values.itemsize > 2:
+        return False
+    # An integer row's error is at right angles to it, so only the other row's length can multiply
+    # it. That is the tighter bound when rows are farther from each other than from the centre.
+    overlap = lane_error * min(math.sqrt(space.rows.offsets[row]), estimate)
+    overlap += row_error * min(math.sqrt(space.lanes.offsets[lane]), estimate)
+    return estimate * estimate - 2 * overlap - 2 * error * error > reach * reach
 
 
 @inner
@@ -112,17 +139,14 @@ def _settle(screen: Screen, space: Workspace) -> None:
         for note in range(count + 1):
             lane = row = -1
             if note < count:
-                lane, row, lower, upper = (
-                    int(notes[note, 0]),
-                    int(notes[note, 1]),
-                    notes[note, 2],
-                    notes[note, 3],
-                )
-                if not _within_reach(screen, lane, row, lower):
+                lane, row = nonnegative(int(notes[note, 0])), nonnegative(int(notes[note, 1]))
+                estimate = notes[note, 2]
+                if _ruled_out(screen, space, lane, row, estimate):
                     continue
+                upper = _upper_bound(screen, space, lane, row, estimate)
                 likely = _among_nearest(screen.lanes, lane, upper) or _among_nearest(screen.rows, row, upper)
                 if only_likely and not likely:
-                    notes[kept, 0], notes[kept, 1], notes[kept, 2], notes[kept, 3] = lane, row, lower, upper
+                    notes[kept, 0], notes[kept, 1], notes[kept, 2] = lane, row, estimate
                     kept += 1
                     continue
                 prefetch_row(space.rows.stored, row)
@@ -130,7 +154,7 @@ def _settle(screen: Screen, space: Workspace) -> None:
             if held_lane >= 0:
                 squared = squared_distance(space.lanes.stored, held_lane, space.rows.stored, held_row)
                 if squared > 0 or not screen.skip_copies:
-                    accept(screen.target, screen, held_lane, held_row, squared)
+                    accept(screen.target, screen, held_lane, nonnegative(held_row), squared)
             held_lane, held_row = lane, row
         count = kept
 
@@ -138,37 +162,45 @@ def _settle(screen: Screen, space: Workspace) -> None:
 @inlined
 def _note_pair(screen: Screen, space: Workspace, lane: int, row: int, squared: float) -> None:
     estimate = math.sqrt(max(squared, 0.0))
-    error = np.float64(space.lanes.errors[lane]) + space.rows.errors[row]
-    lower, upper = estimate - error, (estimate + error) * screen.slack
-    if not _within_reach(screen, lane, row, lower):
-        return
-    if lower > 0 or not screen.skip_copies:
+    if not screen.skip_copies or estimate > space.lanes.errors[lane] + space.rows.errors[row]:
+        upper = _upper_bound(screen, space, lane, row, estimate)
         _note_bound(screen, screen.lanes, lane, upper)
         _note_bound(screen, screen.rows, row, upper)
-    notes, note = space.notes, screen.waiting[0]
-    notes[note, 0], notes[note, 1], notes[note, 2], notes[note, 3] = lane, row, lower, upper
+    notes, note = space.notes, nonnegative(screen.waiting[0])
+    notes[note, 0], notes[note, 1], notes[note, 2] = lane, row, estimate
     screen.waiting[0] = note + 1
+
+
+@inlined
+def _hits(screen: Screen, space: Workspace, tile: Tile, strip: int, lane_reach: Strip, errors: Strip) -> int:
+    row = nonnegative(tile.row + strip)
+    limit = maximum(lane_reach, screen.rows.reach[row]) + errors + space.rows.errors[row]
+    return at_most(load(space.values, (strip, 0)), limit * limit)
 
 
 @implements(update, Screen)
 def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
     lane_reach = like(space.values, load(screen.lanes.reach, tile.lane))
-    lane_errors = load(space.lanes.errors, tile.lane)
+    errors = load(space.lanes.errors, tile.lane)
     strips_hit = 0
     for strip in range(tile.height):
-        row = np.uint64(tile.row + strip)
-        limit = maximum(lane_reach, screen.rows.reach[row]) + lane_errors + space.rows.errors[row]
-        hits = space.masks[strip] & at_most(load(space.values, (strip, 0)), limit * limit)
+        hits = space.masks[strip] & _hits(screen, space, tile, strip, lane_reach, errors)
         space.masks[strip] = hits
         strips_hit |= int(hits != 0) << strip
+    crowded = strips_hit == (1 << tile.height) - 1
     while strips_hit:
         strip = lowest_bit(strips_hit)
         strips_hit &= strips_hit - 1
         hits = space.masks[strip]
+        if crowded:
+            # Reaches are still shortening fast, so look again.
+            lane_reach = like(space.values, load(screen.lanes.reach, tile.lane))
+            hits &= _hits(screen, space, tile, strip, lane_reach, errors)
         while hits:
             lane = lowest_bit(hits)
             hits &= hits - 1
-            _note_pair(screen, space, tile.lane + lane, tile.row + strip, space.values[strip, lane])
+            squared = space.values[strip, lane]
+            _note_pair(screen, space, nonnegative(tile.lane + lane), nonnegative(tile.row + strip), squared)
     if screen.waiting[0] + HEIGHT * WIDTH > len(space.notes):
         _settle(screen, space)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.formulas import Formula, evaluate
-from fastgm.jit import implements
+from fastgm.jit import implements, nonnegative
 from fastgm.kernels import Kernel
 from fastgm.reductions.base import length
 from fastgm.simd.strips import add_to, like, load, magnitude, store
@@ -52,7 +52,7 @@ def _update(state: WeightedSumsState, space: Workspace, tile: Tile) -> None:
                     store(space.spare, (strip, 0), values)
                 else:
                     values = load(space.spare, (strip, 0))
-                terms = values * state.weights[column, np.uint64(tile.row + strip)]
+                terms = values * state.weights[column, nonnegative(tile.row + strip)]
                 sums += terms
                 magnitudes += magnitude(terms)
             add_to(state.sums, (bandwidth, column, tile.lane), sums)

@@ -17,7 +17,7 @@ class Level:
     has_int8: bool = False
 
 
-_AVX2 = frozenset({"avx2", "fma"})
+_AVX2 = frozenset({"avx2", "f16c", "fma"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 LEVELS = (
     Level("AVX-512 VNNI", _AVX512 | {"avx512vnni"}, 512, 4, has_int16=True, has_int8=True),

@@ -23,7 +23,7 @@ from fastgm.simd.building import (
     splat,
     suffix,
 )
-from fastgm.simd.processor import WIDTH
+from fastgm.simd.processor import LEVEL, WIDTH
 from fastgm.simd.strips import StripType
 
 # The four block dtypes differ in size, which therefore identifies them.
@@ -46,8 +46,10 @@ def as_stored(block: np.ndarray) -> Stored:
 
 
 def _half_to_float(builder: Any, halves: Any) -> Any:
-    """By shifting bits: LLVM's own conversion needs a runtime library on some processors."""
     words, floats = ir.VectorType(INT32, WIDTH), ir.VectorType(FLOAT32, WIDTH)
+    if "f16c" in LEVEL.features:
+        return builder.fpext(builder.bitcast(halves, ir.VectorType(ir.HalfType(), WIDTH)), floats)
+    # Without the instruction, LLVM would call a runtime library that Numba does not link.
     shifted = builder.shl(builder.sext(halves, words), constant(words, 13))
     sign_and_size = builder.bitcast(builder.and_(shifted, constant(words, 0x8FFFE000)), floats)
     value = builder.fmul(sign_and_size, constant(floats, 2.0**112))

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastgm.jit import inlined
 from fastgm.simd.building import (
+    FLOAT64,
     INT32,
     INT64,
     call,
@@ -27,7 +28,7 @@ from fastgm.simd.building import (
     store_to,
     suffix,
 )
-from fastgm.simd.processor import WIDTH
+from fastgm.simd.processor import LEVEL, WIDTH
 
 # Strips exist only inside compiled code.
 Strip: TypeAlias = Any
@@ -124,6 +125,42 @@ def _fold(name: str, combine: Callable[..., Any]) -> Any:
 
 total = _fold("total", lambda builder, left, right: builder.fadd(left, right))
 largest = _fold("largest", larger)
+
+
+@intrinsic
+def add_totals(_: Any, sums: Any, index: Any, tile: Any, strips: Any) -> Any:
+    """Add the totals of a tile's first strips to the float64 `sums[index]` onwards, padded to 16.
+
+    A register's worth of strips is folded at once, in under half the steps of one by one.
+    """
+    lanes = LEVEL.register_bits // tile.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(context.get_value_type(tile.dtype), lanes)
+        doubles = ir.VectorType(FLOAT64, lanes)
+        output = element_pointer(context, builder, sums, *arguments[:2])
+        values = context.make_array(tile)(context, builder, arguments[2]).data
+        with cgutils.for_range_slice(builder, INT64(0), arguments[3], INT64(lanes)) as (first, _):
+            start = builder.gep(values, [builder.mul(first, INT64(WIDTH))])
+            parts = [
+                load_from(builder, builder.gep(start, [INT64(at)]), vector)
+                for at in range(0, lanes * WIDTH, lanes)
+            ]
+            while len(parts) > lanes:
+                parts = [builder.fadd(*pair) for pair in zip(parts[::2], parts[1::2], strict=True)]
+            while len(parts) > 1:
+                parts = [
+                    builder.fadd(*(shuffle(builder, *pair, range(odd, 2 * lanes, 2)) for odd in (0, 1)))
+                    for pair in zip(parts[::2], parts[1::2], strict=True)
+                ]
+            target = builder.gep(output, [first])
+            store_to(
+                builder,
+                target,
+                builder.fadd(load_from(builder, target, doubles), builder.fpext(parts[0], doubles)),
+            )
+
+    return types.void(sums, index, tile, types.int64), emit
 
 
 @intrinsic

@@ -46,6 +46,8 @@ class Packing:
     format: Format
     frame: Frame
     distances: bool = True
+    # Whether integer tiles have the entries of near copies computed again, exactly.
+    exact_when_close: bool = False
 
     @property
     def unit(self) -> float:

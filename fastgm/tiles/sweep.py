@@ -8,20 +8,23 @@ import numpy as np
 from fastgm.jit import compiled, implements, inlined, inner
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH
+from fastgm.simd.strips import at_most, load, lowest_bit
+from fastgm.tiles.exact import squared_distance
 from fastgm.tiles.packing import Packed, Packing, aligned_empty
 
 # Tall enough to hide a reduction's set-up, and small enough to stay in L1.
 HEIGHT = 8 * GROUP
-NOTES = 2**16
+NOTES = 2**17
+# A squared distance under this share of the rows' squared lengths has lost digits to cancellation.
+CLOSE = 1e-3
 
 
 class Pairs(IntEnum):
     """Which pairs count. Self-pairs are known by index, never by distance."""
 
     ALL = 0
-    DISTINCT = 1
     # Each pair of distinct rows once: the lane's index is below the row's.
-    UNORDERED = 2
+    UNORDERED = 1
 
 
 class Workspace(NamedTuple):
@@ -31,7 +34,7 @@ class Workspace(NamedTuple):
     values: np.ndarray
     # For each strip, a bit for each lane that counts.
     masks: np.ndarray
-    # Scratch for the reduction: a second tile, and a list with four numbers to a line.
+    # Scratch for the reduction: two more tiles, and a list with three numbers to a line.
     spare: np.ndarray
     notes: np.ndarray
 
@@ -59,16 +62,17 @@ def _nothing_to_finish(state: Any, space: Workspace) -> None:
 
 def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pairs, stop: np.ndarray) -> None:
     """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`."""
-    values, spare = aligned_empty(2 * HEIGHT * WIDTH, packing.format.tile_dtype).reshape(2, HEIGHT, WIDTH)
+    tiles = aligned_empty(3 * HEIGHT * WIDTH, packing.format.tile_dtype).reshape(-1, WIDTH)
     space = Workspace(
         lanes,
         rows,
-        values,
-        spare=spare,
+        values=tiles[:HEIGHT],
+        spare=tiles[HEIGHT:],
         masks=np.empty(HEIGHT, np.int64),
-        notes=np.empty((min(lanes.size * rows.size, NOTES) + HEIGHT * WIDTH, 4)),
+        notes=np.empty((min(lanes.size * rows.size, NOTES) + HEIGHT * WIDTH, 3)),
     )
-    _sweep(space, state, packing.distances, int(pairs), stop)
+    repair_unit = packing.unit if packing.exact_when_close and packing.format.largest else 0.0
+    _sweep(space, state, packing.distances, repair_unit, int(pairs), stop)
 
 
 @inlined
@@ -86,16 +90,31 @@ def _produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int)
     for strip in range(HEIGHT):
         space.masks[strip] = real_lanes
     own_lane = rows.start + row - lanes.start - lane
-    on_diagonal = pairs != Pairs.ALL.value and -height < own_lane < WIDTH
+    on_diagonal = pairs == Pairs.UNORDERED.value and own_lane < WIDTH
     if on_diagonal:
         for strip in range(height):
-            after = ~_lanes_below(own_lane + strip + 1) if pairs == Pairs.DISTINCT.value else 0
-            space.masks[strip] &= _lanes_below(own_lane + strip) | after
+            space.masks[strip] &= _lanes_below(own_lane + strip)
     return Tile(lane, row, height, on_diagonal or lanes.size - lane < WIDTH)
 
 
+@inner
+def _repair_close_pairs(space: Workspace, tile: Tile, unit: float) -> None:
+    lane_limits = load(space.lanes.offsets, tile.lane) * CLOSE
+    for strip in range(tile.height):
+        row = tile.row + strip
+        limits = lane_limits + space.rows.offsets[row] * np.float32(CLOSE)
+        close = space.masks[strip] & at_most(load(space.values, (strip, 0)), limits)
+        while close:
+            lane = lowest_bit(close)
+            close &= close - 1
+            squared = squared_distance(space.lanes.stored, tile.lane + lane, space.rows.stored, row)
+            space.values[strip, lane] = squared * unit * unit
+
+
 @compiled
-def _sweep(space: Workspace, state: Any, distances: bool, pairs: int, stop: np.ndarray) -> None:
+def _sweep(
+    space: Workspace, state: Any, distances: bool, repair_unit: float, pairs: int, stop: np.ndarray
+) -> None:
     for lane in range(0, space.lanes.size, WIDTH):
         first_row = 0
         if pairs == Pairs.UNORDERED.value:
@@ -103,5 +122,8 @@ def _sweep(space: Workspace, state: Any, distances: bool, pairs: int, stop: np.n
         for row in range(first_row, space.rows.size, HEIGHT):
             if stop[0]:
                 return
-            update(state, space, _produce(space, lane, row, distances, pairs))
+            tile = _produce(space, lane, row, distances, pairs)
+            if repair_unit:
+                _repair_close_pairs(space, tile, repair_unit)
+            update(state, space, tile)
     finish(state, space)

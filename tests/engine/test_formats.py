@@ -6,7 +6,8 @@ import pytest
 import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.engine.passes import pair_matrix, run_pass
-from fastgm.engine.search import Pilot, count_in_balls
+from fastgm.engine.pilot import Pilot
+from fastgm.engine.search import count_in_balls
 from fastgm.engine.survey import choose_frame
 from fastgm.engine.two_sample import choose_packing
 from fastgm.formulas import GaussianFormula, kernel_values

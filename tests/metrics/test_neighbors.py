@@ -3,7 +3,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import fastgm as gm
-from tests import promises
+from fastgm.data import as_rows
+from fastgm.engine import search
+from tests import naive, promises
+from tests.hard_inputs import hard_pair
 
 
 def test_mnist_nearest_neighbour_errors(mnist):
@@ -55,3 +58,33 @@ def test_cosine(fast_formats, rng):
 def test_bad_arguments(call, message, rng):
     with pytest.raises(gm.InputError, match=message):
         call(rng.normal(size=(10, 2)))
+
+
+@pytest.mark.parametrize(
+    "name", ["normal", "sorted", "integer grid", "few distinct rows", "outlier", "float16"]
+)
+@pytest.mark.parametrize(("width", "k"), [(1, 3), (3, 5), (20, 4), (20, 150)])
+def test_trees_guessed_reaches_and_dropped_copies(name, width, k):
+    queries, data = hard_pair(name, 1009, 3001, width)
+    promises.check_neighbors(queries, data, k)
+    promises.check_neighbors(data, None, k)
+
+
+@pytest.mark.parametrize("k", [1, 9, 100])
+def test_a_few_queries_are_scanned(fast_formats, k, monkeypatch):
+    monkeypatch.setattr(search, "SURVEY_BLOCK_ENTRIES", 100)
+    queries, data = hard_pair("integer grid", 3, 1009, 7)
+    promises.check_neighbors(queries, data, k)
+    with pytest.raises(gm.InputError, match="row 1009 of data has NaN"):
+        gm.nearest_neighbors(queries, np.r_[data, np.full((1, 7), np.nan)], k=k)
+
+
+@pytest.mark.parametrize("name", ["few distinct rows", "integer grid", "normal"])
+@pytest.mark.parametrize("k", [2, 40])
+def test_skipping_copies(name, k):
+    rows = hard_pair(name, 2503, 1, 20)[0]
+    squared = naive.squared_distances(rows, rows)
+    found = search.find_nearest(as_rows(rows, "rows"), None, k, skip_copies=True)
+    np.testing.assert_allclose(
+        found.values, np.sort(np.where(squared > 0, squared, np.inf))[:, :k], rtol=1e-12
+    )

@@ -1,0 +1,55 @@
+"""In few dimensions a tree beats any scan. SciPy's proposes neighbours; their order is settled exactly."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine import settings
+from fastgm.engine.plan import blocks
+from fastgm.engine.runner import run_tasks
+from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.reductions.heap import NO_INDEX, Heaps
+from fastgm.tiles.exact import exact_pairs
+
+MOST_WIDTH = 6
+NEIGHBOURS_PER_TASK = 2**15
+# A tree cannot be interrupted while it is built, and it holds the rows, in float64, beside its nodes.
+MOST_ROWS, BYTES_PER_ENTRY, BYTES_PER_ROW = 2**22, 8, 24
+
+
+def suits_tree(queries: Rows, data: Rows, k: int) -> bool:
+    fits = len(data) * (data.width * BYTES_PER_ENTRY + BYTES_PER_ROW) < settings.current().memory_budget
+    pays = len(queries) > 500 and len(data) > k * 2**data.width * 16 + 2000
+    return data.width <= MOST_WIDTH and len(data) <= MOST_ROWS and fits and pays
+
+
+def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
+    """Fill `found` in ascending order. A query tied at its k-th distance is marked with NO_INDEX."""
+    from scipy.spatial import KDTree
+
+    frame, k = choose_frame(data), found.values.shape[1]
+    for rows in (queries, data):
+        lengths_of(rows, frame)
+    points = data.read(0, len(data))
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+
+    def search(span: slice) -> None:
+        block = queries.read(span.start, span.stop)
+        # Queries that follow each other in space find the same nodes in the cache.
+        order = np.argsort(block[:, 0])
+        indices = np.empty((len(block), k + 1), np.int64)
+        indices[order] = tree.query(block[order], k + 1)[1]
+        own = np.repeat(np.arange(len(block)), k + 1)
+        squared = exact_pairs(block, points, own, indices.ravel()).reshape(indices.shape)
+        tied = np.flatnonzero((np.diff(squared) <= 0).any(axis=1))
+        places = np.lexsort((indices[tied], squared[tied]))
+        for part in (squared, indices):
+            part[tied] = np.take_along_axis(part[tied], places, axis=1)
+        indices[squared[:, k] <= squared[:, k - 1] * (1 + 1e-13)] = NO_INDEX
+        found.values[span], found.indices[span] = squared[:, :k], indices[:, :k]
+
+    size = max(NEIGHBOURS_PER_TASK // (k + 8), 1)
+    with settings.using(replace(settings.current(), client=None)):
+        spans = blocks(len(queries), size)
+        run_tasks(search, spans, lambda *_: None, label="neighbours", total=-(-len(queries) // size))
