@@ -4,6 +4,7 @@ Several scores worsen as sets shrink, so a model's full-size score says nothing 
 set. Both are instead scored on equally many rows, against the same other real rows.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,14 +43,10 @@ class Baseline:
     def __init__(self, real: RememberingRows, size: int, seed: int) -> None:
         self.size, self.seed = size, seed
         chosen = np.random.default_rng([seed, 0]).choice(len(real), 2 * size, replace=False)
-        # Kept with the work done on them, since another version of NumPy may draw other rows.
-        key = f"baseline/{seed}/{size}"
-        if key not in real.memo:
-            for stale in [each for each in real.memo if each.startswith(f"{key}/")]:
-                del real.memo[stale]
-        parts = remember(real, key, lambda: {"rows": chosen})["rows"].reshape(2, -1)
-        first, self.stand_in = (real.select(np.sort(part)) for part in parts)
-        self.anchor = RememberingRows(first, _Prefixed(real.memo, f"{key}/"))
+        first, self.stand_in = (real.select(np.sort(part)) for part in chosen.reshape(2, -1))
+        # Named by the rows as well as the seed, since another version of NumPy may draw other rows.
+        digest = hashlib.sha256(chosen.astype("<i8").tobytes()).hexdigest()[:16]
+        self.anchor = RememberingRows(first, _Prefixed(real.memo, f"baseline/{seed}/{digest}/"))
 
     def scores(self, names: Sequence[str], options: Options) -> dict[str, Estimate]:
         return self._estimates(

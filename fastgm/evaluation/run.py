@@ -163,15 +163,9 @@ class Evaluation:
         return works
 
     def seconds(self) -> float:
-        """An estimate of the time that `run` will take, from a trial of a few seconds."""
+        """An estimate of the time that `run` will take, from trials on samples of the rows."""
         sets = [each.rows for each in (self.real, *self.models) if each.rows]
-        return (
-            seconds_for(
-                self._works(), sets[0], max(sets[1:] or sets, key=len), self.options, len(self.models)
-            )
-            if sets
-            else 0.0
-        )
+        return seconds_for(self._works(), sets[0], sets[1:] or sets, self.options) if sets else 0.0
 
     def prepare(self) -> None:
         """Do only what leaves work in the real set's memo."""

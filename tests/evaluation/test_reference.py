@@ -143,7 +143,6 @@ def test_missing_and_unknown_entries_mean_computing_again(sets, files):
     def damage(manifest, arrays):
         manifest["memo"]["from the future"] = {"value": "mu"}
         del arrays[manifest["memo"]["moments"]["factor"]], manifest["memo"]["median"]
-        del manifest["memo"]["baseline/0/200"]
 
     gm.Reference(sets[0]).save("reference.npz")
     rewrite("reference.npz", damage)
