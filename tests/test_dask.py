@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import signal
 import time
 import tracemalloc
@@ -111,7 +112,7 @@ def test_workers_read_their_own_shards(client, batches, pair, tmp_path, monkeypa
     def measuring(value):
         parcel = of(value)
         if isinstance(value, cluster.SectionRows):
-            sizes.append(parcel.size)
+            sizes.append(len(pickle.dumps(value)))
         return parcel
 
     monkeypatch.setattr(cluster.Parcel, "of", measuring)

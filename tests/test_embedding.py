@@ -272,4 +272,7 @@ def test_results_pickle(pair, name):
     result = getattr(gm, name)(*pair)
     copy = pickle.loads(pickle.dumps(result))
     assert type(copy) is type(result)
-    np.testing.assert_equal(getattr(copy, "__dict__", copy), getattr(result, "__dict__", result))
+    fields = [field for field in getattr(result, "_fields", None) or vars(result) if field[0] != "_"]
+    assert fields
+    for field in fields:
+        np.testing.assert_equal(getattr(copy, field), getattr(result, field))

@@ -33,15 +33,14 @@ def large():
 
 
 def peak_bytes(job, x, y, monkeypatch):
-    """Every block is read and packed and every state is made; only the arithmetic on them is skipped."""
+    """Every block is read and packed and every state is made; only most of the arithmetic on them is skipped."""
     job(x[:3000], y[:3000])
     sweep = passes.sweep
 
-    def only_for_pilots(lanes, rows, *arguments):
-        if rows.size <= 2048:
-            sweep(lanes, rows, *arguments)
+    def shortened(lanes, rows, *arguments):
+        sweep(lanes, rows if rows.size <= 1024 else rows._replace(size=12), *arguments)
 
-    monkeypatch.setattr(passes, "sweep", only_for_pilots)
+    monkeypatch.setattr(passes, "sweep", shortened)
     tracemalloc.start()
     try:
         job(x, y)

@@ -38,16 +38,15 @@ ATTEMPTS = 4
 class Parcel:
     """A pickle, less its parts: sections of rows, Dask arrays, and a section's own large arrays."""
 
-    content: bytes | Future
+    content: bytes
     parts: list[Any]
-    size: int
 
     @classmethod
     def of(cls, value: Any) -> "Parcel":
         file = io.BytesIO()
         pickler = _Pickler(file, value)
         pickler.dump(value)
-        return cls(file.getvalue(), list(pickler.parts.values()), file.tell())
+        return cls(file.getvalue(), list(pickler.parts.values()))
 
     @property
     def is_lost(self) -> bool:
@@ -55,7 +54,7 @@ class Parcel:
 
     @property
     def futures(self) -> list[Future]:
-        return [each for each in (self.content, *self.parts) if isinstance(each, Future)]
+        return [part for part in self.parts if isinstance(part, Future)]
 
 
 class _Pickler(pickle.Pickler):
@@ -157,23 +156,29 @@ class Dispatcher:
         batch.worker = min(self.threads, key=lambda worker: busy[worker] / self.threads[worker])
         place = {"workers": [batch.worker], "allow_other_workers": True, "pure": False}
         if self.installed is None or self.installed.cancelled():
-            function = self._arguments(Parcel.of(self.function), batch.worker)
+            function, _ = self._wrapped(self.function, batch.worker)
             self.installed = self.client.submit(fastgm_function, function, __version__, **place)
-        parcel = Parcel.of(batch.tasks)
-        batch.size = parcel.size
-        tasks = self._arguments(parcel, batch.worker)
+        tasks, batch.size = self._wrapped(batch.tasks, batch.worker)
         batch.future = self.client.submit(fastgm_tasks, self.installed, tasks, **place)
 
-    def _arguments(self, parcel: Parcel, worker: str) -> list[Any]:
-        """What `_unwrapped` takes, once Dask has replaced each future with its result."""
-        if isinstance(parcel.content, bytes) and parcel.size > MOST_GRAPH_BYTES:
-            parcel.content = self.client.scatter(parcel.content, workers=[worker], hash=False)
-        arguments: list[Any] = [parcel.content]
+    def _wrapped(self, value: Any, worker: str) -> tuple[list[Any], int]:
+        """What `_unwrapped` takes, once Dask has replaced each future with its result; and its size."""
+        contents: list[bytes] = []
+        parts = self._arguments(Parcel.of(value), worker, contents)
+        bundle = pickle.dumps(contents)
+        if len(bundle) > MOST_GRAPH_BYTES:
+            return [self.client.scatter(bundle, workers=[worker], hash=False), parts], len(bundle)
+        return [bundle, parts], len(bundle)
+
+    def _arguments(self, parcel: Parcel, worker: str, contents: list[bytes]) -> list[Any]:
+        """The pickle's place in `contents`, and then each part as a future or another such list."""
+        arguments: list[Any] = [len(contents)]
+        contents.append(parcel.content)
         for place, part in enumerate(parcel.parts):
             if isinstance(part, SectionRows):
                 if part not in self.sections or self.sections[part].is_lost:
                     self.sections[part] = Parcel.of(part)
-                part = self._arguments(self.sections[part], worker)
+                part = self._arguments(self.sections[part], worker, contents)
             elif isinstance(part, Array):
                 # As a dependency: a task that waited for chunks could hold the thread that they need.
                 part = self.client.compute(part)
@@ -260,8 +265,11 @@ def fastgm_tasks(function: Callable[[Any], Any], tasks: list[Any]) -> bytes:
     return pickle.dumps((outcomes, error, time.perf_counter() - start), pickle.HIGHEST_PROTOCOL)
 
 
-def _unwrapped(arguments: list[Any]) -> Any:
-    content, *parts = arguments
-    return _Unpickler(
-        content, [_unwrapped(part) if isinstance(part, list) else part for part in parts]
-    ).load()
+def _unwrapped(wrapped: list[Any]) -> Any:
+    bundle, arguments = wrapped
+    return _loaded(pickle.loads(bundle), *arguments)
+
+
+def _loaded(contents: list[bytes], place: int, *parts: Any) -> Any:
+    loaded = [_loaded(contents, *part) if isinstance(part, list) else part for part in parts]
+    return _Unpickler(contents[place], loaded).load()

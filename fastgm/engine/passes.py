@@ -77,7 +77,10 @@ class Sweeper:
             self._packed_rows(task.upcoming)
         sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
         # A screen's own bounds are as large as its findings, and are not merged.
-        return task.state._replace(lanes=None, rows=None) if isinstance(task.state, Screen) else task.state
+        dropped: Any = None
+        if isinstance(task.state, Screen):
+            return task.state._replace(lanes=dropped, rows=dropped)
+        return task.state
 
     def _packed_rows(self, block: Block) -> Packed:
         start = block.span.start

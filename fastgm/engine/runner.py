@@ -7,6 +7,7 @@ Numba's own thread pools cannot serve concurrent callers or survive a fork.
 import contextvars
 import functools
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -99,8 +100,9 @@ def _on_threads(
     stop = np.zeros(1, np.uint8)
     run = functools.partial(_run_alone, settings.current().for_task(), stop, function)
     running: deque[tuple[Any, Future[Any]]] = deque()
+    started: list[threading.Thread] = []
     # Even one worker gets a thread of its own: the caller must stay free to notice Ctrl-C.
-    pool = ThreadPoolExecutor(threads, "fastgm")
+    pool = ThreadPoolExecutor(threads, "fastgm", lambda: started.append(threading.current_thread()))
     try:
         while True:
             drawn = itertools.islice(tasks, TASKS_PER_THREAD * threads - len(running))
@@ -111,6 +113,9 @@ def _on_threads(
     finally:
         stop[0] = 1
         pool.shutdown(cancel_futures=True)
+        # The pool loses track of a thread if Ctrl-C comes while it is starting.
+        for thread in started:
+            thread.join()
 
 
 def _on_this_thread(function: Callable[[Any], Any], tasks: Iterator[Any]) -> Generator[tuple[Any, Any]]:
