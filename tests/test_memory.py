@@ -15,6 +15,7 @@ from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT32
 from fastgm.tiles.frame import frame_of
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import HEIGHT, Pairs
 
 JOBS = {
     "mmd2": lambda x, y: gm.mmd2(x, y),
@@ -33,12 +34,15 @@ def large():
 
 
 def peak_bytes(job, x, y, monkeypatch):
-    """Every block is read and packed and every state is made; only most of the arithmetic on them is skipped."""
+    """Every block is read and packed and every state is made, but most of the arithmetic is skipped."""
     job(x[:3000], y[:3000])
     sweep = passes.sweep
 
-    def shortened(lanes, rows, *arguments):
-        sweep(lanes, rows if rows.size <= 1024 else rows._replace(size=12), *arguments)
+    def shortened(lanes, rows, state, packing, pairs, stop):
+        if rows.size <= 1024:
+            sweep(lanes, rows, state, packing, pairs, stop)
+        elif pairs == Pairs.ALL:
+            sweep(lanes, rows._replace(size=HEIGHT), state, packing, pairs, stop)
 
     monkeypatch.setattr(passes, "sweep", shortened)
     tracemalloc.start()

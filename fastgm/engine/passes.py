@@ -27,7 +27,7 @@ from fastgm.tiles.sweep import Pairs, sweep
 # A pass with no more rows than this on either side is a pilot, not worth a cluster or a checkpoint.
 MOST_PILOT_ROWS = 1024
 # The sweep's own scratch.
-WORKSPACE_BYTES = 3 * 2**20
+WORKSPACE_BYTES = 2**22
 
 
 @dataclass(frozen=True)
