@@ -53,8 +53,12 @@ def with_sum(per_bandwidth: np.ndarray) -> np.ndarray:
 
 
 def moments_between(x: Rows, y: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
-    n, m = len(x), len(y)
-    offsets, x_sums, y_sums, squares = _sums(x, y, kernel, packing, Pairs.ALL)
+    return between_from(_sums(x, y, kernel, packing, Pairs.ALL))
+
+
+def between_from(totals: list[np.ndarray]) -> MatrixMoments:
+    offsets, x_sums, y_sums, squares = totals
+    n, m = x_sums.shape[1], y_sums.shape[1]
     mean = x_sums.sum(axis=1) / (n * m)
     rows, columns = x_sums / m - mean[:, None], y_sums / n - mean[:, None]
     with np.errstate(all="ignore"):
@@ -64,31 +68,51 @@ def moments_between(x: Rows, y: Rows, kernel: Kernel, packing: Packing) -> Matri
 
 def moments_within(x: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
     """Without the diagonal, centred as for a U-statistic."""
+    key = within_key(kernel, packing)
+    return within_moments(
+        remember(x, key, lambda: within_from(_sums(x, x, kernel, packing, Pairs.UNORDERED)))
+    )
 
-    def compute() -> dict[str, np.ndarray]:
-        n = len(x)
-        offsets, as_lane, as_row, squares = _sums(x, x, kernel, packing, Pairs.UNORDERED)
-        sums = as_lane + as_row
-        mean = sums.sum(axis=1) / (n * (n - 1))
-        effects = (sums - (n - 1) * mean[:, None]) / max(n - 2, 1)
-        with np.errstate(all="ignore"):
-            residual = 2 * squares - n * (n - 1) * mean**2 - 2 * (n - 2) * (effects**2).sum(axis=1)
-        variance = np.maximum(residual, 0) / (n * (n - 3) if n > 3 else np.nan)
-        return {"mean": offsets + mean, "effects": effects, "variance": variance}
 
-    found = remember(x, f"kernel moments/{kernel!r}/{packing.format.name}/{packing.frame.digest()}", compute)
+def within_key(kernel: Kernel, packing: Packing) -> str:
+    return f"kernel moments/{kernel!r}/{packing.format.name}/{packing.frame.digest()}"
+
+
+def within_from(totals: list[np.ndarray]) -> dict[str, np.ndarray]:
+    offsets, as_lane, as_row, squares = totals
+    sums = as_lane + as_row
+    n = sums.shape[1]
+    mean = sums.sum(axis=1) / (n * (n - 1))
+    effects = (sums - (n - 1) * mean[:, None]) / max(n - 2, 1)
+    with np.errstate(all="ignore"):
+        residual = 2 * squares - n * (n - 1) * mean**2 - 2 * (n - 2) * (effects**2).sum(axis=1)
+    variance = np.maximum(residual, 0) / (n * (n - 3) if n > 3 else np.nan)
+    return {"mean": offsets + mean, "effects": effects, "variance": variance}
+
+
+def within_moments(found: dict[str, np.ndarray]) -> MatrixMoments:
     return MatrixMoments(found["mean"], found["effects"], found["effects"], found["variance"])
 
 
 def _sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing, pairs: Pairs) -> list[np.ndarray]:
+    with np.errstate(all="ignore"):
+        reduction = empty_sums(lanes, rows, kernel, packing)
+        run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
+        return totals_of(reduction)
+
+
+def empty_sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing) -> KernelMoments:
     left, right = (side.take(sample_indices(len(side), OFFSET_PAIRS)) for side in (lanes, rows))
     picks = np.arange(OFFSET_PAIRS)
-    few = exact_pairs(left, right, picks % len(left), (picks + 1) % len(right), distances=packing.distances)
+    few = exact_pairs(
+        left, right, picks % len(left), (picks + 1) % len(right), distances=kernel.uses_distances
+    )
     offsets = np.sort(kernel_values(kernel.formula(), few))[:, OFFSET_PAIRS // 2]
-    with np.errstate(all="ignore"):
-        reduction = KernelMoments(packing, kernel, offsets, len(lanes), len(rows))
-        run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
-        sums = [with_sum(part) for part in (reduction.offsets, reduction.lane_sums, reduction.row_sums)]
+    return KernelMoments(packing, kernel, offsets, len(lanes), len(rows))
+
+
+def totals_of(reduction: KernelMoments) -> list[np.ndarray]:
+    sums = [with_sum(part) for part in (reduction.offsets, reduction.lane_sums, reduction.row_sums)]
     return [*sums, reduction.squares[: len(sums[0])]]
 
 
@@ -113,19 +137,19 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
         lengths = lengths_of(side, frame)
         if lengths.max() >= LONGEST:
             return exact
-        farthest.append(side.select(_farthest(lengths)))
+        farthest.append(side.select(farthest_of(lengths)))
     pilot = concatenate([*ordinary, *farthest], "the sample")
-    truth = _kernel_matrices(pilot, kernel, exact)
+    truth = kernel_matrices(pilot, kernel, exact)
     for format in formats_for(kernel, ordinary[0], ordinary[1], frame)[:-1]:
         packing = Packing(format, frame, kernel.uses_distances, kernel.has_kink)
         with np.errstate(all="ignore"):
-            errors = _kernel_matrices(pilot, kernel, packing) - truth
-            if _is_accurate(truth, errors, *map(len, ordinary)):
+            errors = kernel_matrices(pilot, kernel, packing) - truth
+            if is_accurate(truth, errors, *map(len, ordinary)):
                 return packing
     return exact
 
 
-def _farthest(lengths: np.ndarray) -> np.ndarray:
+def farthest_of(lengths: np.ndarray) -> np.ndarray:
     """Neighbours in the order of length, at growing ranks: a small, tight, distant cluster gives two."""
     count = min(len(lengths), max(len(lengths) // 16, 2))
     order = np.argpartition(lengths, -count)[-count:]
@@ -134,12 +158,12 @@ def _farthest(lengths: np.ndarray) -> np.ndarray:
     return np.sort(order[np.union1d(ranks, np.minimum(ranks + 1, count - 1))])
 
 
-def _kernel_matrices(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
+def kernel_matrices(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
     values = kernel_values(kernel.formula(packing.unit), pair_matrix(packing, rows, rows))
     return with_sum(values.astype(np.float64))
 
 
-def _is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
+def is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     """The pilot's first n rows are typical of x and its next m of y."""
     x, y, typical = slice(n), slice(n, n + m), slice(n + m)
     value, bias, spread, noise = 0.0, 0.0, 0.0, 0.0

@@ -22,6 +22,7 @@ from fastgm.metrics.bandwidth import resolve_kernel
 from fastgm.metrics.covariance import require_matrix_memory
 from fastgm.metrics.frechet import refuse_images_beside_moments
 from fastgm.metrics.memorization import CopyDetector
+from fastgm.metrics.mmd.quadratic import mmd_and_kid
 from fastgm.metrics.neighbors import checked_k
 from fastgm.results import Estimate
 
@@ -172,6 +173,7 @@ class Evaluation:
         real, stand_in = _remembering(self.real.samples), self.models[0].samples
         with forecast(sum(self._works().values()), self.seconds):
             options = self._options_for(stand_in)
+            self._from_shared_tiles(_remembering(stand_in), options)
             for family in self.families:
                 if family == "memorization":
                     own_nearest(real, 1)
@@ -219,7 +221,7 @@ class Evaluation:
     def _score(self, model: Input, detector: CopyDetector | None) -> ModelReport:
         generated = model.rows and _remembering(model.rows)
         options = self._options_for(generated)
-        results: dict[str, Any] = {}
+        results = self._from_shared_tiles(generated, options)
         scores: dict[str, Estimate] = {}
         for family in self.families:
             sides = self.real.rows, generated
@@ -229,7 +231,7 @@ class Evaluation:
                 results[family] = FAMILIES[family].compute(
                     self.real.moments or sides[0], model.moments or sides[1], options
                 )
-            else:
+            elif family not in results:
                 results[family] = FAMILIES[family].compute(*sides, options)
             self._mark_done(family)
             scores |= estimates_in(family, results[family], n_real=self.real.count, n_generated=model.count)
@@ -240,6 +242,18 @@ class Evaluation:
             classes=[] if self.labels is None else class_coverage(results["prdc"], self.labels),
             details={family: result for family, result in results.items() if family not in SCORES},
         )
+
+    def _from_shared_tiles(self, generated: Rows | None, options: Options) -> dict[str, Any]:
+        plain = options.estimator == "unbiased" and not options.mmd_options
+        if generated and plain and {"mmd", "kid"} <= set(self.families):
+            return dict(
+                zip(
+                    ("mmd", "kid"),
+                    mmd_and_kid(self.real.samples, generated, options.kernel) or (),
+                    strict=False,
+                )
+            )
+        return {}
 
     def _options_for(self, generated: Rows | None) -> Options:
         """With the bandwidth of the whole real set, which the baseline must share."""

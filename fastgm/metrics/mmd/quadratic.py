@@ -3,10 +3,12 @@
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.engine.shared_tiles import shared_matrices
 from fastgm.engine.survey import lengths_of
 from fastgm.engine.two_sample import MatrixMoments, choose_packing, moments_between, moments_within, with_sum
 from fastgm.formulas import kernel_values
-from fastgm.kernels import Kernel
+from fastgm.kernels import Kernel, Polynomial
+from fastgm.metrics.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.variance import Side, feature_variance, mmd_variance
 from fastgm.tiles.packing import Packing
@@ -14,7 +16,23 @@ from fastgm.tiles.packing import Packing
 
 def quadratic_mmd(x: Rows, y: Rows, kernel: Kernel, *, biased: bool) -> MMD:
     packing = choose_packing(x, y, kernel)
-    xx, yy, xy = three_matrices(x, y, kernel, packing)
+    return _from_matrices(x, y, kernel, three_matrices(x, y, kernel, packing), packing if biased else None)
+
+
+def mmd_and_kid(x: Rows, y: Rows, kernel: Kernel) -> list[MMD] | None:
+    """Both unbiased estimates from one pass over the pairs, where that is accurate enough."""
+    kernels = kernel, resolve_kernel(Polynomial(), x)
+    matrices = shared_matrices(x, y, *kernels) if kernel.uses_distances else None
+    if matrices is None:
+        return None
+    return [_from_matrices(x, y, *pair, None) for pair in zip(kernels, matrices, strict=True)]
+
+
+def _from_matrices(
+    x: Rows, y: Rows, kernel: Kernel, matrices: list[MatrixMoments], packing: Packing | None
+) -> MMD:
+    """With a `packing` to measure the diagonals in, the estimate is the biased one."""
+    (xx, yy, xy), biased = matrices, packing is not None
     with np.errstate(all="ignore"):
         values = unbiased_value(xx, yy, xy)
         sides = [
@@ -22,7 +40,7 @@ def quadratic_mmd(x: Rows, y: Rows, kernel: Kernel, *, biased: bool) -> MMD:
             _side(y, kernel, yy, xy.column_effects, len(x)),
         ]
         variances = mmd_variance(values, sides, xy.residual_variance, len(x) * len(y))
-        if biased:
+        if packing is not None:
             for rows, within in ((x, xx), (y, yy)):
                 values += (_mean_diagonal(rows, kernel, packing) - within.mean) / len(rows)
     if biased and getattr(kernel, "coef0", 0) >= 0:

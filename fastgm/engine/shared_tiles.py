@@ -1,0 +1,81 @@
+"""The three matrices of a kernel of distances and of a polynomial, for the price of one kernel's."""
+
+import numpy as np
+
+from fastgm.data import Rows, concatenate
+from fastgm.engine.memo import Arrays, remember
+from fastgm.engine.passes import pair_matrix, run_pass
+from fastgm.engine.survey import lengths_of, sample
+from fastgm.engine.two_sample import (
+    PILOT_ROWS,
+    MatrixMoments,
+    between_from,
+    choose_packing,
+    empty_sums,
+    farthest_of,
+    is_accurate,
+    kernel_matrices,
+    moments_within,
+    totals_of,
+    within_from,
+    within_key,
+    within_moments,
+)
+from fastgm.formulas import kernel_values
+from fastgm.kernels import Kernel
+from fastgm.reductions.shared_moments import SharedMoments
+from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.frame import Frame
+from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Pairs
+
+
+def shared_matrices(x: Rows, y: Rows, kernel: Kernel, polynomial: Kernel) -> list[list[MatrixMoments]] | None:
+    """Within x, within y and between them, for each kernel. None where sharing would cost accuracy.
+
+    Both sets need a memo, through which the first kernel's own matrices are handed on.
+    """
+    packing = choose_packing(x, y, kernel)
+    if packing.format == FLOAT64 or not _serves(polynomial, x, y, packing):
+        return None
+
+    def sums(lanes: Rows, rows: Rows, pairs: Pairs) -> list[list[np.ndarray]]:
+        with np.errstate(all="ignore"):
+            first, second = (empty_sums(lanes, rows, each, packing) for each in (kernel, polynomial))
+            reduction = SharedMoments(first, second, halves[id(lanes)], halves[id(rows)])
+            run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
+            return [totals_of(first), totals_of(second)]
+
+    def polynomial_within(rows: Rows) -> MatrixMoments:
+        def compute() -> Arrays:
+            first, second = map(within_from, sums(rows, rows, Pairs.UNORDERED))
+            remember(rows, within_key(kernel, packing), lambda: first)
+            return second
+
+        return within_moments(remember(rows, f"{within_key(polynomial, packing)}/from distances", compute))
+
+    halves = {id(side): _halves(side, packing) for side in (x, y)}
+    of_polynomial = [polynomial_within(side) for side in (x, y)]
+    of_kernel = [moments_within(side, kernel, packing) for side in (x, y)]
+    first, second = map(between_from, sums(x, y, Pairs.ALL))
+    return [[*of_kernel, first], [*of_polynomial, second]]
+
+
+@np.errstate(over="ignore")
+def _halves(rows: Rows, packing: Packing) -> np.ndarray:
+    lengths = lengths_of(rows, Frame(np.zeros_like(packing.frame.centre), packing.unit))
+    return (lengths**2 / 2).astype(packing.format.tile_dtype)
+
+
+@np.errstate(all="ignore")
+def _serves(polynomial: Kernel, x: Rows, y: Rows, packing: Packing) -> bool:
+    """Whether dot products taken from these distances pass the test that a packing of their own would."""
+    ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
+    farthest = [side.select(farthest_of(lengths_of(side, packing.frame))) for side in (x, y)]
+    pilot = concatenate([*ordinary, *farthest], "the sample")
+    origin = Frame(np.zeros_like(packing.frame.centre), packing.unit)
+    truth = kernel_matrices(pilot, polynomial, Packing(FLOAT64, origin, distances=False))
+    halves = _halves(pilot, packing)
+    products = halves[:, None] + halves - pair_matrix(packing, pilot, pilot).astype(halves.dtype) / 2
+    errors = kernel_values(polynomial.formula(packing.unit), products) - truth
+    return is_accurate(truth, errors, *map(len, ordinary))
