@@ -167,9 +167,7 @@ def start_up():
             start = time.perf_counter()
             python("-m", "fastgm", command, "a.npy", "b.npy", NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))
             cold = time.perf_counter() - start
-            print(
-                f"fastgm {command}: warm {warm:.2f} s, {warm / peer:.2f} of importing sklearn; cold {cold:.1f} s"
-            )
+            print(f"{command}: warm {warm:.2f} s, {warm / peer:.2f} of sklearn import; cold {cold:.1f} s")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import Any
+
+import numpy as np
 
 
 class InputError(ValueError):
@@ -19,6 +22,13 @@ def positive_number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a positive, finite number, not {value!r}")
     return float(value)
+
+
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a seed of at least 0 or a NumPy generator, not {rng!r}") from None
 
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:

@@ -14,7 +14,7 @@ from scipy.stats import qmc
 
 from fastgm.data import Samples, as_rows
 from fastgm.engine.settings import require_memory
-from fastgm.errors import InputError, one_of, positive_number
+from fastgm.errors import InputError, generator, one_of, positive_number
 from fastgm.metrics.fit_objectives import (
     DensityObjective,
     LogDensity,
@@ -76,7 +76,7 @@ def fit_gaussian(
     Local searches start from the whole sample and from its clusters at several scales.
     """
     one_of("objective", objective, OBJECTIVES)
-    rows, rng = as_rows(samples, "samples"), np.random.default_rng(rng)
+    rows, rng = as_rows(samples, "samples"), generator(rng)
     estimates_density = log_density is None and objective in ("reverse_kl", "js")
     rows.require(10 * (rows.width + 1) if estimates_density else 2, f"a fit by {objective}")
     values_per_row = 3 * rows.width + (200 if estimates_density else 4)
@@ -108,7 +108,7 @@ def fit_gaussian_to_density(
     bounds: one (low, high) per dimension, for a box that holds practically all of the mass.
     """
     one_of("objective", objective, OBJECTIVES)
-    box, rng = np.atleast_2d(real_array("bounds", bounds)), np.random.default_rng(rng)
+    box, rng = np.atleast_2d(real_array("bounds", bounds)), generator(rng)
     if box.shape[1:] != (2,) or not np.isfinite(box).all() or (box[:, 0] >= box[:, 1]).any():
         raise InputError("bounds must hold one finite (low, high) per dimension, with low < high")
     log_density = functools.partial(call_log_density, "log_density", log_density)

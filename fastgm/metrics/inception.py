@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import entr, softmax
 
 from fastgm.data import Rows, Samples, as_rows
-from fastgm.errors import InputError, one_of, whole_number
+from fastgm.errors import InputError, generator, one_of, whole_number
 from fastgm.metrics.blocks import row_blocks
 from fastgm.results import Estimate, mean_and_stderr
 
@@ -48,7 +48,7 @@ def inception_score(
     sizes = np.diff(np.arange(splits + 1) * len(rows) // splits)
     split_of = np.repeat(np.arange(splits), sizes)
     if shuffle:
-        np.random.default_rng(rng).shuffle(split_of)
+        generator(rng).shuffle(split_of)
     class_totals, entropy_totals = np.zeros((splits, rows.width)), np.zeros(splits)
     for start, stop in blocks:
         block = (_from_logits if kind == "logits" else _from_probabilities)(rows, start, stop)

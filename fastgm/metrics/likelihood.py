@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, stdtr
 
 from fastgm.data import Samples, as_rows
-from fastgm.errors import InputError, whole_number
+from fastgm.errors import InputError, generator, whole_number
 from fastgm.metrics.quantization import Cells
 from fastgm.metrics.vectors import (
     call_log_density,
@@ -68,7 +68,7 @@ def discrete_log_likelihood(
     n_draws, batch_size = whole_number("n_draws", n_draws), whole_number("batch_size", batch_size)
     rows = as_rows(data, "data")
     # One stream per draw, each consumed in row order, so the batch size cannot change the noise.
-    streams = np.random.default_rng(rng).spawn(n_draws)
+    streams = generator(rng).spawn(n_draws)
     tighter, jensen = np.empty(len(rows)), np.empty(len(rows))
     for start in range(0, len(rows), batch_size):
         stop = min(start + batch_size, len(rows))

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import find_nearest
-from fastgm.errors import positive_number, whole_number
+from fastgm.errors import generator, positive_number, whole_number
 from fastgm.metrics.balls import own_nearest_of, share_of_nearest
 from fastgm.metrics.cells import cell_centres, cell_of
 from fastgm.metrics.data_copying import Cell, Placed, by_cell, mann_whitney_z, place
@@ -86,7 +86,7 @@ class CopyDetector:
         if holdout is not None:
             self.settings |= {"n_holdout": len(holdout), "cells": cells}
             self.of_holdout = self._nearness(holdout)
-            self.centres = cell_centres(train, min(cells, len(train)), np.random.default_rng(rng))
+            self.centres = cell_centres(train, min(cells, len(train)), generator(rng))
             self.train_cells = cell_of(train, self.centres)
             self.placed_holdout = self._place(holdout, self.of_holdout)
 

@@ -53,42 +53,45 @@ def parzen(
         method = f"{'validation' if held_out else 'leave-one-out'} on {len(rows)} rows"
         candidates = _score_candidates(samples, rows, given, leave_out=not held_out)
         chosen = max(candidates, key=candidates.__getitem__)
-    (per_sample,) = log_densities(samples, test, [chosen])
+    (sums,) = log_sums(test, samples, np.array([chosen]))
+    return parzen_result(sums, len(samples), test, chosen, method, dict(sorted(candidates.items())))
+
+
+def parzen_result(
+    sums: np.ndarray, count: int, test: Rows, sigma: float, method: str, candidates: dict[float, float]
+) -> Parzen:
+    """From each test row's log sum over `count` samples."""
+    per_sample = _log_densities(sums, count, test, sigma)
     value, stderr = mean_and_stderr(per_sample)
     return Parzen(
         name="Parzen log-likelihood",
         value=value,
         stderr=stderr,
-        sigma=chosen,
+        sigma=sigma,
         per_sample=per_sample,
-        candidates=dict(sorted(candidates.items())),
-        settings={"sigma": chosen, "chosen_by": method, "n_samples": len(samples), "n_test": len(test)},
+        candidates=candidates,
+        settings={"sigma": sigma, "chosen_by": method, "n_samples": count, "n_test": len(test)},
     )
 
 
-def log_densities(
-    samples: Rows, points: Rows, sigmas: Sequence[float], *, leave_out: bool = False
-) -> np.ndarray:
-    """As [bandwidth, point]. `leave_out` ignores the samples that equal a point."""
-    widths = np.array(sigmas, np.float64)
-    sums = log_sums(points, samples, widths, skip_copies=leave_out)
+def _log_densities(sums: np.ndarray, count: int, points: Rows, sigma: float) -> np.ndarray:
     if not np.isfinite(sums).all():
-        bandwidth, row = np.argwhere(~np.isfinite(sums))[0]
-        if leave_out:
-            raise InputError(f"sigma cannot be chosen from {samples.name} alone; give sigma or validation")
-        raise InputError(
-            f"the log-likelihood of {points.locate(row)} overflows float64 at sigma={widths[bandwidth]}"
-        )
-    normalisers = math.log(len(samples) - leave_out) + samples.width * np.log(widths * math.sqrt(2 * math.pi))
-    return sums - normalisers[:, None]
+        where = points.locate(int(np.isfinite(sums).argmin()))
+        raise InputError(f"the log-likelihood of {where} overflows float64 at sigma={sigma}")
+    return sums - (math.log(count) + points.width * math.log(sigma * math.sqrt(2 * math.pi)))
 
 
 def _score_candidates(
     samples: Rows, held_out: Rows, given: tuple[float, ...] | str, *, leave_out: bool
 ) -> dict[float, float]:
     def score(sigmas: Sequence[float]) -> dict[float, float]:
-        means = log_densities(samples, held_out, sigmas, leave_out=leave_out).mean(axis=1)
-        return dict(zip(map(float, sigmas), means.tolist(), strict=True))
+        sums = log_sums(held_out, samples, np.array(sigmas), skip_copies=leave_out)
+        if leave_out and not np.isfinite(sums).any():
+            raise InputError(f"sigma cannot be chosen from {samples.name} alone; give sigma or validation")
+        return {
+            sigma: float(_log_densities(row, len(samples) - leave_out, held_out, sigma).mean())
+            for sigma, row in zip(sigmas, sums, strict=True)
+        }
 
     if isinstance(given, tuple):
         return score(given)

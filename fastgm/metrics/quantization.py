@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgm.data import Rows, Samples, as_rows
 from fastgm.engine.settings import require_memory
-from fastgm.errors import InputError, whole_number
+from fastgm.errors import InputError, generator, whole_number
 from fastgm.metrics.blocks import row_blocks
 from fastgm.metrics.vectors import real_array
 
@@ -63,7 +63,7 @@ def dequantize(
     A density can reach any likelihood on integers by growing spikes there. On dequantised
     data its likelihood is bounded by that of a discrete model.
     """
-    cells, rows, rng = Cells.spanning(bits, interval), as_rows(data, "data"), np.random.default_rng(rng)
+    cells, rows, rng = Cells.spanning(bits, interval), as_rows(data, "data"), generator(rng)
     points = _empty_like(rows, np.dtype(np.float64))
     for start, stop in row_blocks(rows):
         points[start:stop] = cells.points_in(cells.read_levels(rows, start, stop), rng)

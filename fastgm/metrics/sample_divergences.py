@@ -8,7 +8,7 @@ from scipy.special import digamma
 
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import count_in_balls, find_nearest
-from fastgm.errors import InputError, whole_number
+from fastgm.errors import InputError, generator, whole_number
 from fastgm.metrics.divergences import square_root
 from fastgm.reductions.ball_counts import STRICTLY_INSIDE
 from fastgm.results import Estimate
@@ -45,7 +45,7 @@ def js_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 5, rng: An
     smaller, larger = sorted((p, q), key=len)
     size, radii = len(smaller), _squared_radii(smaller, k)
     # The last part is filled up from the first.
-    parts = np.resize(np.random.default_rng(rng).permutation(len(larger)), (-(-len(larger) // size), size))
+    parts = np.resize(generator(rng).permutation(len(larger)), (-(-len(larger) // size), size))
     means = []
     for part in (larger.select(np.sort(indices)) for indices in parts):
         for balls in count_in_balls(smaller, radii, part, _squared_radii(part, k), k=k):

@@ -1,7 +1,6 @@
 """Neighbours and Parzen estimates of fixed rows against a stream of samples that is never stored."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
@@ -18,9 +17,8 @@ from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import checked_sigma
 from fastgm.metrics.neighbors import METRICS, Neighbors
-from fastgm.metrics.parzen import Parzen
+from fastgm.metrics.parzen import Parzen, parzen_result
 from fastgm.reductions.heap import Heaps
-from fastgm.results import mean_and_stderr
 
 # A pass packs the fixed rows anew, so small batches wait until there are enough to repay that.
 BUFFER_VALUES, BUFFER_ROWS = 2**22, 2**15
@@ -147,25 +145,11 @@ class ParzenAccumulator(_Accumulator):
         if not self.count:
             raise InputError("no samples have been added yet")
         self._flush()
-        results = [self._result(*pair) for pair in zip(self._sigmas.tolist(), self._total, strict=True)]
+        results = [
+            parzen_result(sums, self.count, self._fixed, sigma, "given", {})
+            for sigma, sums in zip(self._sigmas.tolist(), self._total, strict=True)
+        ]
         return results if isinstance(self.sigma, tuple) else results[0]
-
-    def _result(self, sigma: float, sums: np.ndarray) -> Parzen:
-        test = self._fixed
-        if not np.isfinite(sums).all():
-            where = test.locate(int(np.isfinite(sums).argmin()))
-            raise InputError(f"the log-likelihood of {where} overflows float64 at sigma={sigma}")
-        per_sample = sums - (math.log(self.count) + test.width * math.log(sigma * math.sqrt(2 * math.pi)))
-        value, stderr = mean_and_stderr(per_sample)
-        return Parzen(
-            name="Parzen log-likelihood",
-            value=value,
-            stderr=stderr,
-            sigma=sigma,
-            per_sample=per_sample,
-            candidates={},
-            settings={"sigma": sigma, "chosen_by": "given", "n_samples": self.count, "n_test": len(test)},
-        )
 
     def _measure(self, rows: Rows) -> np.ndarray:
         return log_sums(self._fixed, rows, self._sigmas)

@@ -6,11 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fastgm.data import Samples
 from fastgm.data.writing import replacing
-from fastgm.errors import InputError, one_of
+from fastgm.errors import InputError, generator, one_of
 from fastgm.pitfalls import discrete, likelihood, neighbors, objectives, parzen_convergence, parzen_kmeans
 from fastgm.pitfalls.finding import Finding, empty_figure
 from fastgm.pitfalls.inputs import load
@@ -42,7 +40,7 @@ def run(
     out: a folder in which to draw NAME.png, which needs matplotlib.
     quick: generate fewer samples. All of `data` is still used.
     """
-    experiment, rng = EXPERIMENTS[one_of("name", name, NAMES)], np.random.default_rng(rng)
+    experiment, rng = EXPERIMENTS[one_of("name", name, NAMES)], generator(rng)
     if data is None and test is not None:
         raise InputError("test was given without data")
     dataset = None if data is None else load(data, test, rng)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, Samples, matching_rows
-from fastgm.errors import InputError, one_of, whole_number
+from fastgm.errors import InputError, generator, one_of
 from fastgm.kernels import Kernel
 from fastgm.metrics.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.anytime import anytime_mmd
@@ -71,9 +71,3 @@ def only_for(owner: str, estimator: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None and estimator != owner:
             raise InputError(f"{name} applies to the {owner} estimator, not the {estimator} one")
-
-
-def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
-    return np.random.default_rng(
-        whole_number("rng", rng, at_least=0) if isinstance(rng, int | float | str) else rng
-    )

@@ -14,11 +14,11 @@ from fastgm.engine.passes import pair_matrix
 from fastgm.engine.shuffle import Fetched, picked, random_parts
 from fastgm.engine.survey import is_small, sample
 from fastgm.engine.two_sample import choose_packing
-from fastgm.errors import one_of, whole_number
+from fastgm.errors import generator, one_of, whole_number
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Gaussian, Kernel
 from fastgm.metrics.bandwidth import positive_squared_distances, resolve_kernel
-from fastgm.metrics.mmd.estimate import generator, only_for, two_samples
+from fastgm.metrics.mmd.estimate import only_for, two_samples
 from fastgm.metrics.mmd.relabel import Method, relabelled_mmd
 from fastgm.metrics.mmd.result import require_finite
 from fastgm.metrics.running_mean import RunningMean, mean_over_tasks

@@ -14,8 +14,8 @@ from fastgm.tiles.exact import exact_pairs
 
 SPREAD_ROWS = 64
 # The variance grows with MMD² itself, so an estimate that is low by chance would also get too small an
-# error. It is therefore taken this many standard errors above the estimate, a figure set by simulation.
-LOOK_AHEAD = 0.9
+# error. It is therefore taken this many standard errors above the estimate.
+LOOK_AHEAD = 1.0
 
 
 @dataclass(frozen=True)
