@@ -1,24 +1,18 @@
 """The sets that `evaluate` is given: opened, named and checked against each other."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from fastgm.data import Rows, as_rows
 from fastgm.data.matching import matched
 from fastgm.data.paths import is_path
-from fastgm.engine.survey import sample_indices
 from fastgm.errors import InputError
-from fastgm.evaluation.report import SetSummary
+from fastgm.evaluation.report import SetSummary, fingerprint
 from fastgm.metrics.frechet import ready_moments
 from fastgm.metrics.moments import MeanAndCovariance
-
-SUMMARY_ENTRIES, LEAST_SUMMARY_ROWS = 2**18, 8
 
 
 @dataclass(frozen=True)
@@ -56,18 +50,16 @@ class Input:
         return self.moments.count if self.moments and self.rows is None else len(self.samples)
 
     def summary(self) -> SetSummary:
-        """Its fingerprint is of a sample. That tells sets apart, without another pass over a large one."""
         if self.moments and self.rows is None:
-            values, rows = self.moments.mean, None
+            rows, digest = None, fingerprint(self.moments.mean)
         else:
-            size = max(SUMMARY_ENTRIES // self.layout.width, LEAST_SUMMARY_ROWS)
             rows = self.samples.section(0, len(self.samples))
-            values = rows.take(sample_indices(len(rows), size))
+            digest = fingerprint(rows)
         return SetSummary(
             name=self.name,
             size=self.count,
             features=self.layout.width,
-            fingerprint=hashlib.sha256(values.astype(np.float64).tobytes()).hexdigest()[:16],
+            fingerprint=digest,
             _rows=rows,
         )
 

@@ -1,5 +1,6 @@
 """What `evaluate` returns. It holds results and computes none."""
 
+import hashlib
 import json
 import math
 import numbers
@@ -8,15 +9,27 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import fastgm as gm
 from fastgm.data import Rows
 from fastgm.data.reading import listing
 from fastgm.data.writing import replacing
+from fastgm.engine.survey import sample_indices
 from fastgm.errors import InputError, one_of
 from fastgm.evaluation.text import report_text
 from fastgm.results import Estimate, Result
 
 FORMAT, FORMAT_VERSION = "fastgm report", 1
+SUMMARY_ENTRIES, LEAST_SUMMARY_ROWS = 2**18, 8
+
+
+def fingerprint(values: Rows | np.ndarray) -> str:
+    """For rows, of a sample. That tells sets apart, without another pass over a large one."""
+    if isinstance(values, Rows):
+        size = max(SUMMARY_ENTRIES // values.width, LEAST_SUMMARY_ROWS)
+        values = values.take(sample_indices(len(values), size))
+    return hashlib.sha256(values.astype(np.float64).tobytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -43,6 +56,11 @@ class SetSummary(Part):
     @property
     def rows(self) -> Rows | None:
         return self._rows
+
+    def require_unchanged(self) -> None:
+        """The rows are the caller's own array or file, which may have been reused since."""
+        if self._rows is not None and fingerprint(self._rows) != self.fingerprint:
+            raise InputError(f"{self.name} has changed since it was scored")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -167,6 +185,23 @@ class Report(Result):
         """Write the JSON that `compare` reads."""
         with replacing(path) as file:
             file.write(self.to_json().encode())
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """One self-contained page: written to `path` or, without one, returned as text."""
+        from fastgm.evaluation.page.render import report_html
+
+        if path is None:
+            return report_html(self, whole_page=True)
+        sets = [self.real, self.holdout, *(model.generated for model in self.models)]
+        names = [name for each in sets if each for name in (each.name, each.rows and each.rows.name)]
+        with replacing(path, inputs=names) as file:
+            file.write(report_html(self, whole_page=True).encode())
+        return None
+
+    def _repr_html_(self) -> str:
+        from fastgm.evaluation.page.render import report_html
+
+        return report_html(self, whole_page=False)
 
     def __repr__(self) -> str:
         return report_text(self)

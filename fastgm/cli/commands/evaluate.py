@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--near", type=float, metavar="RATIO", help="the limit for a near copy; default: 1/3")
     parser.add_argument("--cells", type=int, metavar="N", help="for the data-copying test; default: 3")
     parser.add_argument("-o", "--output", metavar="FILE", help="also write the JSON report here")
+    parser.add_argument("--html", metavar="FILE", help="also write the report as a self-contained page")
     for side in ("above", "below"):
         parser.add_argument(
             f"--fail-{side}",
@@ -62,9 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
             if not arguments.output.lower().endswith(".json"):
                 raise gm.InputError(f"--output must end in .json, not {arguments.output!r}")
             file = stack.enter_context(replacing(arguments.output, inputs=inputs))
+        if arguments.html is not None:
+            # `--html *.npy`, with the page's name forgotten, must not overwrite samples.
+            if not arguments.html.lower().endswith((".html", ".htm")):
+                raise gm.InputError(f"--html must end in .html, not {arguments.html!r}")
+            page = stack.enter_context(replacing(arguments.html, inputs=inputs))
         report = evaluation.run()
         if arguments.output:
             file.write(report.to_json().encode())
+        if arguments.html:
+            from fastgm.evaluation.page.render import report_html
+
+            page.write(report_html(report, whole_page=True).encode())
     return _show(report, arguments)
 
 
