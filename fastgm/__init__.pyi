@@ -32,19 +32,14 @@ from .metrics.vendi import vendi_score as vendi_score
 from .results import Estimate as Estimate
 
 __version__: str
+from . import pitfalls as pitfalls
+from .evaluation.comparison import compare as compare
+from .evaluation.reference import Reference as Reference
+from .evaluation.report import Report as Report
+from .evaluation.run import evaluate as evaluate
 from .metrics.images.patches import patch_neighbors as patch_neighbors
 from .metrics.images.shifts import image_neighbors as image_neighbors
-from .metrics.sample_divergences import js_distance as js_distance
-from .metrics.sample_divergences import js_divergence as js_divergence
-from .metrics.sample_divergences import kl_divergence as kl_divergence
-from .metrics.sample_divergences import reverse_kl_divergence as reverse_kl_divergence
-from .metrics.streams import NeighborAccumulator as NeighborAccumulator
-from .metrics.streams import ParzenAccumulator as ParzenAccumulator
 from .metrics.memorization import memorization as memorization
-from .metrics.nn_accuracy import nn_accuracy as nn_accuracy
-from .metrics.prdc import compute_prdc as compute_prdc
-from .metrics.prdc import prdc as prdc
-from . import pitfalls as pitfalls
 from .metrics.mmd.named import cmmd as cmmd
 from .metrics.mmd.named import energy_distance as energy_distance
 from .metrics.mmd.named import kid as kid
@@ -54,7 +49,12 @@ from .metrics.mmd.streams import LinearMMD as LinearMMD
 from .metrics.mmd.witness import mmd_witness as mmd_witness
 from .metrics.mmd.witness import mmd_witness_rows as mmd_witness_rows
 from .metrics.neighbor_index import NeighborIndex as NeighborIndex
-from .evaluation.comparison import compare as compare
-from .evaluation.reference import Reference as Reference
-from .evaluation.report import Report as Report
-from .evaluation.run import evaluate as evaluate
+from .metrics.nn_accuracy import nn_accuracy as nn_accuracy
+from .metrics.prdc import compute_prdc as compute_prdc
+from .metrics.prdc import prdc as prdc
+from .metrics.sample_divergences import js_distance as js_distance
+from .metrics.sample_divergences import js_divergence as js_divergence
+from .metrics.sample_divergences import kl_divergence as kl_divergence
+from .metrics.sample_divergences import reverse_kl_divergence as reverse_kl_divergence
+from .metrics.streams import NeighborAccumulator as NeighborAccumulator
+from .metrics.streams import ParzenAccumulator as ParzenAccumulator

@@ -23,11 +23,8 @@ METRICS = {
     "neighbors within": lambda x, y: np.array(gm.nearest_neighbors(y, k=3, metric="cosine")),
     "parzen narrow": lambda x, y: gm.parzen(y, x, sigma=0.05).per_sample,
     "parzen chosen": lambda x, y: gm.parzen(y, x, sigma=[1, 3]).per_sample,
+    "mmd_test": lambda x, y: gm.mmd_test(x, y, kernel=gm.Gaussian(), n_resamples=19).null_distribution,
     "prdc": _prdc,
     "memorization": lambda x, y: gm.memorization(x, y).nearest_distance,
     "kl_divergence": lambda x, y: np.array([gm.kl_divergence(x, y).value]),
 }
-
-
-def permutation_test(x, y):
-    return gm.mmd_test(x, y, kernel=gm.Gaussian(), n_resamples=19).per_sigma

@@ -19,7 +19,7 @@ from fastgm.engine.runner import run_tasks
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.reductions.nearest import Nearest
-from tests.pairwise import METRICS, permutation_test
+from tests.pairwise import METRICS
 
 pytestmark = pytest.mark.filterwarnings("error:Sending large graph")
 
@@ -86,7 +86,7 @@ def after_merges(monkeypatch, reduction, count, action):
     monkeypatch.setattr(reduction, "merge", counting)
 
 
-@pytest.mark.parametrize("metric", [*METRICS.values(), permutation_test], ids=[*METRICS, "mmd_test"])
+@pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 def test_gives_the_local_bits(client, batches, pair, metric, monkeypatch):
     monkeypatch.setattr("fastgm.metrics.mmd.relabel.BLOCK_COLUMNS", 128)
     expected = metric(*pair)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from fastgm.data.decoded import DecodedRows
-from fastgm.data.reading import optional, reading
+from fastgm.data.reading import reading
 from fastgm.data.rows import Rows
 from fastgm.errors import InputError
 
@@ -47,7 +48,7 @@ def open_images(name: str, paths: list[Path]) -> Rows:
 def _open(path: Path) -> Iterator[Any]:
     with (
         reading(str(path)),
-        optional("PIL.Image", "images", str(path)).open(path, formats=IMAGE_FORMATS) as image,
+        Image.open(path, formats=IMAGE_FORMATS) as image,
     ):
         yield image
 

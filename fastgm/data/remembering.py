@@ -1,10 +1,10 @@
 """Rows that carry the results of work done on them alone."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from fastgm.data.rows import DerivedRows, Rows
 from fastgm.errors import InputError
@@ -64,8 +64,8 @@ class FingerprintedRows(RememberingRows):
 
 
 def fingerprint_of(rows: Rows) -> str:
-    """SHA-256 of the number of rows, their width, their dtype and every value."""
-    digest = hashlib.sha256(f"{len(rows)} {rows.width} {rows.dtype.name}".encode())
+    """Of the number of rows, their width, their dtype and every value. XXH3 is faster than any disk."""
+    digest = xxhash.xxh3_128(f"{len(rows)} {rows.width} {rows.dtype.name}".encode())
     for block in byte_blocks(rows):
         digest.update(block)
     return digest.hexdigest()

@@ -18,6 +18,7 @@ import numpy as np
 
 from fastgm import __version__
 from fastgm.data import Rows
+from fastgm.data.remembering import fingerprint_of
 from fastgm.data.writing import replacing
 from fastgm.engine import settings
 from fastgm.engine.plan import blocks
@@ -160,7 +161,7 @@ def _rows_digest(rows: Rows) -> str:
     digest = hashlib.sha256()
     size = max(HASH_BLOCK_ENTRIES // rows.width, 1)
     run_tasks(
-        _block_digest,
+        fingerprint_of,
         (rows.section(span.start, span.stop) for span in blocks(len(rows), size)),
         lambda _, found: digest.update(found.encode()),
         label=f"fingerprinting {rows.name}",
@@ -169,7 +170,3 @@ def _rows_digest(rows: Rows) -> str:
         task_bytes=2 * size * rows.width * rows.dtype.itemsize,
     )
     return digest.hexdigest()
-
-
-def _block_digest(block: Rows) -> str:
-    return _digest(block.read(0, len(block)))

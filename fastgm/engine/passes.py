@@ -117,24 +117,21 @@ def run_pass(
     current = settings.current()
     if is_pilot or packed:
         current = replace(current, client=None, checkpoint=None)
-    if current.client is not None and isinstance(reduction, Nearest):
-        plan = _for_travelling_heaps(plan, rows.width, of_rows=reduction.of_rows is not None)
+    if current.client is not None and isinstance(reduction, Nearest) and pairs == Pairs.ALL:
+        plan = _for_travelling_heaps(plan, rows.width)
     with settings.using(current):
         _run_plan(plan, reduction, lanes, rows, label, packed.blocks if packed else {})
 
 
-def _for_travelling_heaps(plan: Plan, width: int, *, of_rows: bool) -> Plan:
+def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
     """Heaps go to a worker and back with each task, so should meet more rows on the way.
 
     A search is exact, so the size of its tasks cannot change its result.
     """
     for _ in range(3):
-        if plan.pair_count < WANTED_TASKS * plan.lanes_per_task * plan.rows_per_task:
-            break
-        if of_rows and 2 * plan.lanes_per_task <= plan.rows_per_task:
-            plan = replace(plan, lanes_per_task=2 * plan.lanes_per_task)
-        elif (
-            not of_rows
+        enough_tasks = plan.pair_count >= WANTED_TASKS * plan.lanes_per_task * plan.rows_per_task
+        if (
+            enough_tasks
             and plan.rows_per_task < plan.rows
             and 2 * plan.rows_per_task * width <= ROW_BLOCK_BYTES
         ):

@@ -54,10 +54,10 @@ class _Forecast:
         seconds = elapsed * self.remaining / self.done
         if seconds > LONG_SECONDS:
             self.announced = True
-            self.announce(f"the pass '{self.label}' will take about {_duration(seconds)}")
+            self.announce(f"the pass '{self.label}' will take about {in_words(seconds)}")
 
 
-def _duration(seconds: float) -> str:
+def in_words(seconds: float) -> str:
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"

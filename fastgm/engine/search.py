@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.engine import settings
 from fastgm.engine.copies import first_copies
 from fastgm.engine.passes import Block, run_pass
 from fastgm.engine.pilot import Pilot
@@ -52,7 +53,9 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
     pilot = Pilot.of(queries, rows, frame)
     has_copies, in_order = pilot.has_many_copies(), pilot.is_sorted()
     by_tree = suits_tree(queries, rows, k) and not skip_copies
-    if data is None and (has_copies or in_order or by_tree or k > MOST_PLAIN_K):
+    # Symmetry halves the products but doubles the heaps of a task, which a cluster must send both ways.
+    heaps_cost_more = k > MOST_PLAIN_K or (settings.current().client is not None and rows.width < 40 * k)
+    if data is None and (has_copies or in_order or by_tree or heaps_cost_more):
         if skip_copies:
             return find_nearest(queries, queries, k, skip_copies=True)
         return _without_self(find_nearest(queries, queries, k + 1))

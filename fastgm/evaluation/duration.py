@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from fastgm.data import Rows
 from fastgm.engine import settings
-from fastgm.engine.progress import _duration
+from fastgm.engine.progress import in_words
 from fastgm.engine.survey import sample
 from fastgm.evaluation.families import FAMILIES, Options, work_of
 
@@ -60,7 +60,7 @@ def _extrapolated(family: str, work: float, real: Rows, models: Sequence[Rows], 
 
 
 def forecast_text(seconds: float) -> str:
-    return f"this will take about {_duration(max(seconds, 2))}"
+    return f"this will take about {in_words(max(seconds, 2))}"
 
 
 @contextmanager

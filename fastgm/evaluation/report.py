@@ -62,6 +62,10 @@ class SetSummary(Part):
         if self._rows is not None and fingerprint(self._rows) != self.fingerprint:
             raise InputError(f"{self.name} has changed since it was scored")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled report must not carry the samples off."""
+        return vars(self) | {"_rows": None}
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Matched(Part):

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,10 @@ class PRDC(Result):
         if _glimpse(self._real, self._generated) != self._glimpse:
             raise InputError("real or generated has changed since prdc was called; read .realism before that")
         return realism_scores(self._real, self._squared_radii, self._generated)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the realism scores in place of the samples, which nobody expects a result to carry off."""
+        return vars(self) | {"realism": self.realism, "_real": None, "_generated": None, "_glimpse": b""}
 
 
 def prdc(real: Samples, generated: Samples, *, k: int = 5, ties: str = "inclusive") -> PRDC:

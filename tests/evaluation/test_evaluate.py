@@ -201,3 +201,10 @@ def test_command_prints_the_report_of_the_library(files, command):
 
 def test_names_cannot_break_the_table(sets):
     assert "\x1b" not in repr(gm.evaluate(sets[0], {"a\x1b[2J": sets[1][:10]}, labels=["\x1b"] * 401))
+
+
+def test_a_pickled_report_holds_no_samples_and_still_renders(rng):
+    real, generated, holdout = rng.normal(size=(3, 300, 50))
+    pickled = pickle.dumps(gm.evaluate(real, generated, holdout=holdout))
+    assert not any(rows[7].tobytes() in pickled for rows in (real, generated, holdout))
+    assert "coverage" in pickle.loads(pickled).to_html().lower()

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
+from fastgm.engine.checkpoint import run_resumable
 from fastgm.engine.passes import Block
 from fastgm.engine.plan import blocks
-from fastgm.engine.runner import run_tasks, stop_flag
+from fastgm.engine.runner import stop_flag
 from fastgm.engine.settings import require_memory
 from fastgm.formulas import Formula
 from fastgm.reductions.label_sums import KernelBlockState, LabelSumsState, draw_labels
@@ -72,10 +73,14 @@ def relabelled_mmd(
         np.add(sums, found, out=sums)
 
     with np.errstate(all="ignore"):
-        run_tasks(
+        run_resumable(
             functools.partial(_label_sums, method, height),
-            (_Task(Block.of(pooled, j), Block.of(pooled, i), bits[j], bits[i]) for j, i in spans),
+            lambda done: (
+                _Task(Block.of(pooled, j), Block.of(pooled, i), bits[j], bits[i]) for j, i in spans[done:]
+            ),
             merge,
+            totals=sums,
+            inputs=(method, pooled, bits, width),
             label="permutation test",
             total=len(spans),
             task_bytes=8
