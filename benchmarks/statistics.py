@@ -61,6 +61,8 @@ def coverage(estimator, trials, *, shift, width=8, classes=4, sizes=(400, 300), 
 
 def coverage_in_runs(estimator, trials, *, shift, classes=4):
     """The path for data larger than memory, scaled down: sorted rows, read in runs over many windows."""
+    if estimator == "linear":
+        return coverage(estimator, trials, shift=shift, classes=classes, sizes=(40_000,) * 2, by_class=True)
     with mock.patch.multiple(
         shuffle, MOST_SHUFFLED_ENTRIES=0, MOST_WINDOW_ROWS=1024, FEWEST_LAYERED_WINDOWS=24
     ):

@@ -80,8 +80,9 @@ def _evaluate_all(formula: Formula, pairs: np.ndarray, values: np.ndarray) -> No
 
 def kernel_values(formula: Formula, pairs: np.ndarray) -> np.ndarray:
     """`evaluate` for Python callers, in the precision of `pairs`. The first axis is the bandwidth."""
-    padded = np.zeros(pairs.size + -pairs.size % WIDTH, pairs.dtype)
-    padded[: pairs.size].reshape(pairs.shape)[...] = pairs
+    padded = pairs.ravel()
+    if pairs.size % WIDTH:
+        padded = np.concatenate([padded, np.zeros(-pairs.size % WIDTH, pairs.dtype)])
     values = np.empty((len(formula.scales), len(padded)), pairs.dtype)
     _evaluate_all(formula, padded, values)
     return values[:, : pairs.size].reshape(len(values), *pairs.shape)

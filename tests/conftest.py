@@ -59,6 +59,7 @@ def tiny_tasks(monkeypatch):
     monkeypatch.setattr(passes, "LEAST_TASK_WORK", 0)
     monkeypatch.setattr(plan, "MOST_LANES", 64)
     monkeypatch.setattr(plan, "MOST_ROWS", 96)
+    monkeypatch.setattr("fastgm.metrics.mmd.relabel.BLOCK_COLUMNS", 64)
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from fastgm.data.decoded import DecodedRows
 from fastgm.data.reading import reading
@@ -46,6 +45,8 @@ def open_images(name: str, paths: list[Path]) -> Rows:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
+    from PIL import Image
+
     with (
         reading(str(path)),
         Image.open(path, formats=IMAGE_FORMATS) as image,

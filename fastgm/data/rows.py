@@ -89,6 +89,10 @@ class Rows(ABC):
         """`take` into part of a larger block. The indices lie within the data."""
         out[...] = self.take(indices)
 
+    def in_place(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """A block that holds these rows, and where, if there is one that needs no copying or reading."""
+        return None
+
     def expect(self, indices: np.ndarray) -> None:  # noqa: B027
         """A hint that these rows are about to be taken."""
 
@@ -168,6 +172,14 @@ class ArrayRows(Rows):
         else:
             out[...] = self.take(indices)
 
+    def in_place(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        # Not for subclasses, whose pages may be on disk.
+        is_block = type(self) is ArrayRows and self.array.dtype == self.dtype
+        flags = self.array.flags
+        return (
+            (self.read(0, len(self)), indices) if is_block and flags.c_contiguous and flags.aligned else None
+        )
+
     def detach_range(self, start: int, stop: int) -> Rows:
         return self._narrowed(slice(start, stop), array=self.array[start:stop])
 
@@ -199,6 +211,9 @@ class SelectedRows(DerivedRows):
     def take(self, indices: np.ndarray) -> np.ndarray:
         return self.parent.take(self.indices[indices])
 
+    def in_place(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.parent.in_place(self.indices.take(indices))
+
     def locate(self, row: int) -> str:
         return self.parent.locate(int(self.indices[row]))
 
@@ -221,6 +236,9 @@ class SectionRows(DerivedRows):
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         return self.parent.take(self.start + indices)
+
+    def in_place(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.parent.in_place(self.start + indices if self.start else indices)
 
     def locate(self, row: int) -> str:
         return self.parent.locate(self.start + row)

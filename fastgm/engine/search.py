@@ -65,18 +65,21 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
         found.indices[filled] = kept[found.indices[filled]]
         return found
 
-    packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(rows)))
+    def sweep(lanes: Rows, others: Rows | None, heaps: Heaps) -> Heaps:
+        packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(rows)))
+        return _sweep(packing, lanes, others, heaps, skip_copies)
+
     found = empty_heaps(len(queries), k)
     if by_tree:
         search_tree(queries, rows, found)
     elif (in_order or k > MOST_PLAIN_K) and len(rows) > max(4 * k, 2000):
         found.values[:] = _guess_reach(queries, rows, k, skip_copies)
-        _sweep(packing, queries, rows, found, skip_copies)
+        sweep(queries, rows, found)
     else:
-        return _sweep(packing, queries, data, found, skip_copies)
+        return sweep(queries, data, found)
     unsettled = np.flatnonzero(found.indices[:, -1] == NO_INDEX)
     if len(unsettled):
-        again = _sweep(packing, queries.select(unsettled), rows, empty_heaps(len(unsettled), k), skip_copies)
+        again = sweep(queries.select(unsettled), rows, empty_heaps(len(unsettled), k))
         found.values[unsettled], found.indices[unsettled] = again
     return found
 

@@ -1,10 +1,10 @@
 """Rows in random order, reading the data about once and in long runs.
 
-A window is a random set of short runs of rows. Inside it the first rows of all the runs come first,
-in random order, then the second rows in another, and so on: its layers. Rows that end up side by side
-therefore come from different, independently drawn runs, which is what sorted data calls for.
+A window is a random set of short runs of rows, in an order that puts rows of different runs side by
+side. The runs are drawn independently, which is what sorted data calls for.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -14,10 +14,9 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows
 from fastgm.engine.plan import blocks
+from fastgm.tiles.exact import STRETCH
 
 MOST_WINDOW_ROWS, MOST_WINDOW_ENTRIES = 2**15, 2**23
-# Rows of a run are alike, which adds a share of run length / runs in a window to the variance.
-RUNS_PER_RUN_LENGTH = 32
 # For blocks: data above this size is read in runs of a few pages, in enough windows to show their spread.
 MOST_SHUFFLED_ENTRIES, RUN_ENTRIES, FEWEST_LAYERED_WINDOWS, MOST_LAYERED_ENTRIES = 2**28, 2**13, 48, 2**25
 
@@ -29,15 +28,40 @@ class Window:
     # None keeps the given order.
     seed: int | None
 
-    def fetch(self) -> tuple["Fetched", np.ndarray]:
-        """The block as it lies in the data, and the order in which to use its rows."""
-        count = len(self.rows)
-        order = np.arange(count)
-        if self.seed is not None:
-            grid = np.arange(count + -count % self.run_length).reshape(-1, self.run_length).T.copy()
-            order = np.random.default_rng(self.seed).permuted(grid, axis=1, out=grid).ravel()
-            order = order[order < count]
-        return Fetched(self.rows), order
+    def layered_order(self) -> np.ndarray:
+        """For blocks: the first rows of all the runs in random order, then the second rows, and so on."""
+        order = np.arange(len(self.rows))
+        if self.seed is None:
+            return order
+        layers = order.reshape(-1, self.run_length).T.copy()
+        return np.random.default_rng(self.seed).permuted(layers, axis=1, out=layers).ravel()
+
+    def paired_order(self) -> np.ndarray:
+        """For pairs: row p of the i-th run of one random half meets row p of run i + p of the other.
+
+        No two runs meet twice, so the pairs vary no more than those of a true shuffle.
+        """
+        count, length = len(self.rows), self.run_length
+        if self.seed is None or length == 1:
+            return self.layered_order()
+        rng, half = np.random.default_rng(self.seed), count // length // 2
+        firsts, seconds = (rng.permutation(count // length)[: 2 * half] * length).reshape(2, half)
+        order = np.empty(count, np.int64)
+        places, partners = _pairing(half, length)
+        pairs = order[: 2 * half * length].reshape(-1, half, STRETCH, 2)
+        pairs[..., 0], pairs[..., 1] = firsts[:, None] + places, seconds.take(partners) + places
+        if pairs.size < count:
+            # The rows of an odd or short run take the places of random others.
+            left_over = np.setdiff1d(np.arange(count), pairs, assume_unique=True)
+            swapped = rng.choice(pairs.size, len(left_over), replace=False)
+            order[pairs.size :], order[swapped] = order[swapped], left_over
+        return order
+
+
+@functools.lru_cache(maxsize=4)
+def _pairing(half: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    places = np.arange(length).reshape(-1, 1, STRETCH)
+    return places, (np.arange(half)[:, None] + places) % half
 
 
 def window_size(width: int) -> int:
@@ -47,7 +71,9 @@ def window_size(width: int) -> int:
 def windows(rows: Rows, used: int, rng: np.random.Generator | None) -> Iterator[Window]:
     """`used` of the rows, an even number, in windows of even sizes that depend on shapes alone."""
     size = window_size(rows.width)
-    run_length = max(math.isqrt(size // RUNS_PER_RUN_LENGTH) // 2 * 2, 1) if used > size else 1
+    # Half a window must have a run for each row of a run. And rows of one run never meet, which on sorted
+    # data is a bias of about run length / √n standard errors.
+    run_length = min(math.isqrt(size // 5), math.isqrt(used) // 10) // STRETCH * STRETCH or 1
     run_count = used // run_length
     edges = np.linspace(0, run_count, math.ceil(used / size) + 1).astype(np.int64) // 2 * 2 * run_length
     edges[-1] = used

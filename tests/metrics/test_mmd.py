@@ -3,6 +3,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import fastgm as gm
+from fastgm.data import as_rows
+from fastgm.engine import shuffle
 from tests import naive, promises
 
 KERNELS = [gm.Gaussian(2), gm.Laplace(2), gm.InverseMultiquadric(2), gm.Polynomial(2, 0.3, 0.5), gm.Energy()]
@@ -109,3 +111,15 @@ def test_linear_estimator_on_class_sorted_rows(n, m, rng):
 def test_bad_arguments(call, message, rng):
     with pytest.raises(gm.InputError, match=message):
         call(rng.normal(size=(9, 2)))
+
+
+@pytest.mark.parametrize("count", [2, 1000, 25_602, 70_001, 300_000])
+def test_linear_estimator_uses_each_row_once_and_no_two_runs_twice(count, rng):
+    used, seen, meetings = count // 2 * 2, [], []
+    for window in shuffle.windows(as_rows(np.arange(count), "x"), used, rng):
+        rows = window.rows.read(0, len(window.rows))[window.paired_order(), 0]
+        seen.append(rows)
+        meetings.append(rows.reshape(-1, 2) // window.run_length)
+    assert len(np.unique(np.concatenate(seen))) == sum(map(len, seen)) == used
+    # Dropping the odd row shifts the runs, and left-over rows are placed at random.
+    assert len(np.unique(np.concatenate(meetings), axis=0)) > 0.95 * used / 2

@@ -11,10 +11,11 @@ from fastgm.engine.shuffle import Fetched, Window, block_windows, plan_block_win
 from fastgm.engine.two_sample import choose_packing
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Kernel
-from fastgm.metrics.mmd.linear import listed_values
+from fastgm.metrics.mmd.linear import checked_values
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.tiles.exact import exact_pairs
 
 # Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.
 SMALLEST_SWEPT_BLOCK = 64
@@ -42,7 +43,7 @@ def block_terms(
     kernel: Kernel, size: int, pair: tuple[Window, Window], *, lengths: tuple[int, int] = (0, 0)
 ) -> RunningMean:
     """A term for each block, or a single one if the windows are made of runs from sets of these lengths."""
-    (x, x_order), (y, y_order) = (window.fetch() for window in pair)
+    (x, x_order), (y, y_order) = ((Fetched(window.rows), window.layered_order()) for window in pair)
     estimates = _listed_estimates if size < SMALLEST_SWEPT_BLOCK else _swept_estimates
     with np.errstate(all="ignore"):
         terms = estimates(kernel, x, y, x_order.reshape(-1, size), y_order.reshape(-1, size))
@@ -67,6 +68,15 @@ def _swept_estimates(
     return np.stack(estimates, axis=1)
 
 
+def _listed_values(
+    kernel: Kernel, left: Fetched, right: Fetched, left_rows: np.ndarray, right_rows: np.ndarray
+) -> np.ndarray:
+    measured = exact_pairs(
+        left.array, right.array, left_rows.ravel(), right_rows.ravel(), distances=kernel.uses_distances
+    )
+    return checked_values(kernel, measured.reshape(left_rows.shape), left, right)
+
+
 def _listed_estimates(
     kernel: Kernel, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
 ) -> np.ndarray:
@@ -75,9 +85,9 @@ def _listed_estimates(
     estimates = []
     for span in blocks(count, LISTED_PAIRS // size**2):
         x_rows, y_rows = x_blocks[span], y_blocks[span]
-        xx = listed_values(kernel, x, x, x_rows[:, within[0]], x_rows[:, within[1]]).mean(axis=2)
-        yy = listed_values(kernel, y, y, y_rows[:, within[0]], y_rows[:, within[1]]).mean(axis=2)
-        xy = listed_values(kernel, x, y, x_rows[:, across[0]], y_rows[:, across[1]]).mean(axis=2)
+        xx = _listed_values(kernel, x, x, x_rows[:, within[0]], x_rows[:, within[1]]).mean(axis=2)
+        yy = _listed_values(kernel, y, y, y_rows[:, within[0]], y_rows[:, within[1]]).mean(axis=2)
+        xy = _listed_values(kernel, x, y, x_rows[:, across[0]], y_rows[:, across[1]]).mean(axis=2)
         estimates.append((xx - xy) + (yy - xy))
     return np.concatenate(estimates, axis=1)
 
@@ -90,6 +100,6 @@ def _excess_within_runs(kernel: Kernel, rows: Fetched, order: np.ndarray, run_le
     layer = order[: len(order) // run_length]
     partners = layer + 1 + np.arange(len(layer)) % (run_length - 1)
     same, others = (
-        listed_values(kernel, rows, rows, layer, right) for right in (partners, np.roll(layer, 1))
+        _listed_values(kernel, rows, rows, layer, right) for right in (partners, np.roll(layer, 1))
     )
     return (same - others).mean(axis=1, keepdims=True)

@@ -6,14 +6,14 @@ import math
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.shuffle import Fetched, Window, window_size, windows
+from fastgm.engine.shuffle import Window, window_size, windows
 from fastgm.engine.survey import choose_frame, lengths_of
 from fastgm.engine.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
-from fastgm.tiles.exact import exact_pairs
+from fastgm.tiles.exact import exact_quartets
 
 
 def linear_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None) -> MMD:
@@ -30,23 +30,22 @@ def linear_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None
 
 
 def linear_terms(kernel: Kernel, pair: tuple[Window, Window]) -> RunningMean:
-    (x, x_order), (y, y_order) = (window.fetch() for window in pair)
-    x_first, x_second, y_first, y_second = x_order[0::2], x_order[1::2], y_order[0::2], y_order[1::2]
-    xx, yy = listed_values(kernel, x, x, x_first, x_second), listed_values(kernel, y, y, y_first, y_second)
-    xy, yx = listed_values(kernel, x, y, x_first, y_second), listed_values(kernel, x, y, x_second, y_first)
+    (x, x_order), (y, y_order) = (_block_and_order(window) for window in pair)
+    measured = exact_quartets(x, y, x_order, y_order, distances=kernel.uses_distances)
+    xx, yy, xy, yx = checked_values(kernel, measured, pair[0].rows, pair[1].rows).swapaxes(0, 1)
     with np.errstate(all="ignore"):
         return RunningMean.of((xx - xy) + (yy - yx))
 
 
-def listed_values(
-    kernel: Kernel, left: Fetched, right: Fetched, left_rows: np.ndarray, right_rows: np.ndarray
-) -> np.ndarray:
-    """The kernel of listed pairs of rows in float64, as [bandwidth, *the lists' shape]."""
-    measured = exact_pairs(
-        left.array, right.array, left_rows.ravel(), right_rows.ravel(), distances=kernel.uses_distances
-    )
-    if np.isnan(measured).any():
+def _block_and_order(window: Window) -> tuple[np.ndarray, np.ndarray]:
+    order = window.paired_order()
+    return window.rows.in_place(order) or (window.rows.read(0, len(order)), order)
+
+
+def checked_values(kernel: Kernel, measured: np.ndarray, left: Rows, right: Rows) -> np.ndarray:
+    """The kernel of exact pairs of these rows, as [bandwidth, *their shape]. Refuses a bad row."""
+    if not np.isfinite(measured).all():
         for side in (left, right):
             lengths_of(side, choose_frame(left, centred=kernel.uses_distances))
     with np.errstate(all="ignore"):
-        return with_sum(kernel_values(kernel.formula(), measured.reshape(left_rows.shape)))
+        return with_sum(kernel_values(kernel.formula(), measured))
