@@ -25,7 +25,7 @@ def build_parser() -> Parser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in all_commands().items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(run=command.run, refuse=subparser.error)
         command.add_arguments(subparser)
         common = subparser.add_argument_group("options of every command")
         common.add_argument("--json", action="store_true", help="print strict JSON instead of a table")
@@ -41,7 +41,10 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        # argparse would point to the top-level help, which lists no command's options.
+        arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         with _configured(arguments):
             return int(arguments.run(arguments) or 0)

@@ -1,6 +1,7 @@
 """The options that `evaluate` and `reference` share."""
 
 import argparse
+from pathlib import PurePath
 from typing import Any
 
 from fastgm.cli.options import add_kernel_options, chosen_kernel, given
@@ -10,13 +11,24 @@ MMD_OPTIONS = ("block_size", "rtol", "atol", "time_budget")
 
 
 def baseline(text: str) -> bool | int | str:
-    return int(text) if text.isdecimal() else {"none": False, "auto": True}.get(text, text)
+    words: dict[str, bool | str] = {"auto": True, "half": "half", "none": False}
+    if not text.isdecimal() and text not in words:
+        raise argparse.ArgumentTypeError(f"{text!r} is not auto, half, none or a number of rows")
+    return words[text] if text in words else int(text)
+
+
+def not_a_file(text: str) -> str:
+    """An option that takes several values also swallows any files that follow it."""
+    if "=" not in text and (PurePath(text).suffix[1:2].isalpha() or "/" in text):
+        raise argparse.ArgumentTypeError(f"{text!r} looks like a file; put the files before this option")
+    return text
 
 
 def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("metrics")
     group.add_argument(
         "--metrics",
+        type=not_a_file,
         nargs="+",
         action="extend",
         metavar="NAME",
@@ -29,7 +41,7 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
         help="rows a side: auto (the default), a number, half or none",
     )
     group.add_argument("--seed", dest="rng", type=int, metavar="N", help="for shuffling; default: 0")
-    group.add_argument("-k", type=int, help="neighbours in a ball, for prdc; default: 5")
+    group.add_argument("-k", "--k", type=int, help="neighbours in a ball, for prdc; default: 5")
     group.add_argument("--ties", help="for prdc: inclusive (the default) or strict")
     group.add_argument(
         "--estimator",

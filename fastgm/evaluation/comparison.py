@@ -86,7 +86,7 @@ def _read(report: Any, name: str) -> Mapping[str, Any]:
         return report.to_dict()
     if is_path(report):
         name = str(report)
-        with reading(name):
+        with reading(f"{name} as a JSON report"):
             if Path(report).stat().st_size > LARGEST_REPORT_BYTES:
                 raise InputError(f"{name} is too large to be a report")
             report = json.loads(Path(report).read_bytes())
@@ -108,9 +108,16 @@ def _identity(summary: Mapping[str, Any] | None) -> str:
 
 def _change(model: str, name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Change:
     sized = name not in SCORES or SCORES[name].depends_on_size or old["settings"].get("estimator") == "biased"
-    for setting in (*DEFINING, *(["n_generated"] if sized else [])):
+    for setting in DEFINING:
         _require_same(
             f"{name}'s settings of {setting}", *(each["settings"].get(setting) for each in (old, new))
+        )
+    if sized:
+        _require_same(
+            f"{name}'s settings of n_generated",
+            old["settings"].get("n_generated"),
+            new["settings"].get("n_generated"),
+            advice="; score equal numbers of rows, or only metrics that do not depend on it, such as kid",
         )
     before, after = float(old["value"]), float(new["value"])
     difference, margin, verdict = 0.0 if after == before else after - before, None, "untested"
@@ -124,9 +131,9 @@ def _change(model: str, name: str, old: Mapping[str, Any], new: Mapping[str, Any
     )
 
 
-def _require_same(what: str, old: Any, new: Any) -> None:
+def _require_same(what: str, old: Any, new: Any, advice: str = "") -> None:
     if not _same(old, new):
-        raise InputError(f"the reports are not comparable: {what} differ, {old} against {new}")
+        raise InputError(f"the reports are not comparable: {what} differ, {old} against {new}{advice}")
 
 
 def _same(old: Any, new: Any) -> bool:

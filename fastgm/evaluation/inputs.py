@@ -1,10 +1,12 @@
 """The sets that `evaluate` is given: opened, named and checked against each other."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from fastgm.data import Rows, as_rows
 from fastgm.data.matching import matched
@@ -13,6 +15,10 @@ from fastgm.errors import InputError
 from fastgm.evaluation.report import SetSummary, fingerprint
 from fastgm.metrics.frechet import ready_moments
 from fastgm.metrics.moments import MeanAndCovariance
+
+# Bytes reach about 90 times as far as standardised pixels, and 255 times as far as those in [0, 1].
+SCALE_RATIO = 50
+SCALE_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -87,3 +93,18 @@ def aligned(inputs: list[Input]) -> list[Input]:
         each if each.rows is None else replace(each, rows=layout)
         for each, layout in zip(inputs, layouts, strict=True)
     ]
+
+
+def scale_notes(real: Input, others: list[Input]) -> Iterator[str]:
+    """A note for each set that seems to be rescaled pixels beside bytes, or the reverse."""
+    for other in others:
+        if real.rows and other.rows and (real.rows.dtype == np.uint8) != (other.rows.dtype == np.uint8):
+            first, second = (
+                float(np.abs(rows.read(0, min(len(rows), SCALE_ROWS))).max())
+                for rows in (real.rows, other.rows)
+            )
+            if max(first, second) > SCALE_RATIO * min(first, second):
+                yield (
+                    f"The first rows of {real.name} reach {first:.3g}, and those of {other.name} "
+                    f"{second:.3g}. The scores mean nothing unless both sets are on one scale."
+                )

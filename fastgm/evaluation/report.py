@@ -17,6 +17,7 @@ from fastgm.data.reading import listing
 from fastgm.data.writing import replacing
 from fastgm.engine.survey import sample_indices
 from fastgm.errors import InputError, one_of
+from fastgm.evaluation.scores import SCORES
 from fastgm.evaluation.text import report_text
 from fastgm.results import Estimate, Result
 
@@ -213,6 +214,8 @@ class Report(Result):
 
 def check_thresholds(thresholds: Mapping[str, float], scores: Collection[str]) -> None:
     for name, threshold in thresholds.items():
+        if name in SCORES and name not in scores:
+            raise InputError(f"{name} has a threshold but is not computed; add it to the metrics")
         one_of("a threshold's score", name, scores)
         if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
             raise InputError(f"the threshold for {name} must be a number, not {threshold!r}")

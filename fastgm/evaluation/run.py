@@ -13,7 +13,7 @@ from fastgm.evaluation.baseline import FEWEST_ROWS, Baseline, baseline_limit
 from fastgm.evaluation.classes import class_coverage
 from fastgm.evaluation.duration import LONG_WORK, forecast, seconds_for
 from fastgm.evaluation.families import FAMILIES, Options, estimates_in, seed_from, settings_of, work_of
-from fastgm.evaluation.inputs import Input, aligned, open_models
+from fastgm.evaluation.inputs import Input, aligned, open_models, scale_notes
 from fastgm.evaluation.report import Matched, ModelReport, Report
 from fastgm.evaluation.scores import SCORES, chosen_scores, families_of
 from fastgm.kernels import Kernel
@@ -197,6 +197,7 @@ class Evaluation:
             )
         models = [self._score(model, detector) for model in self.models]
         of_holdout = estimates_in("memorization", detector.of_holdout) if detector and self.holdout else {}
+        self.notes += scale_notes(self.real, [*self.models, *filter(None, [self.holdout])])
         return Report(
             real=self.real.summary(),
             holdout=self.holdout.summary() if self.holdout else None,

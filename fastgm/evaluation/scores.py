@@ -49,6 +49,10 @@ def chosen_scores(metrics: str | Iterable[str] | None, *, has_holdout: bool) -> 
     asked = ["default"] if metrics is None else [metrics] if isinstance(metrics, str) else metrics
     names: list[str] = []
     for name in (part.strip() for item in asked for part in str(item).split(",")):
+        if name.lower() == "fid":
+            raise InputError(
+                "there is no metric 'fid': ask for 'frechet', which is FID on Inception features"
+            )
         one_of("each of metrics", name, [*SCORES, "prdc", "memorization", "default"])
         if name in NEED_HOLDOUT and not has_holdout:
             raise InputError(f"{name} needs a holdout set")

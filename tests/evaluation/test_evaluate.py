@@ -148,7 +148,7 @@ def test_frechet_distance_that_cannot_fit_is_left_out_unless_asked_for(sets, mon
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metrics": ["fid"]}, "metrics must be one of"),
+        ({"metrics": ["kdi"]}, "metrics must be one of"),
         ({"metrics": []}, "metrics is empty"),
         ({"metrics": "data_copying"}, "needs a holdout"),
         ({"k": 307}, "k=307 exceeds"),

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import fastgm as gm
-from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options
+from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options, not_a_file
 from fastgm.cli.options import SAMPLES_HELP, given
 from fastgm.cli.output import print_json
 from fastgm.tables import cell
@@ -15,7 +15,7 @@ FAILED = 1
 
 
 def threshold(text: str) -> tuple[str, float]:
-    name, _, number = text.partition("=")
+    name, _, number = not_a_file(text).partition("=")
     try:
         return name, float(number)
     except ValueError:
@@ -23,6 +23,7 @@ def threshold(text: str) -> tuple[str, float]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s REAL GENERATED [GENERATED ...] [options]"
     parser.add_argument("real", metavar="REAL", help=f"a saved reference, or {SAMPLES_HELP}")
     parser.add_argument("generated", metavar="GENERATED", nargs="+", help="one set for each model")
     parser.add_argument("--holdout", metavar="FILE", help="real rows that the models never saw")

@@ -10,6 +10,7 @@ from fastgm.cli.output import print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s REAL -o FILE [options]"
     parser.add_argument("real", metavar="REAL", help=f"{SAMPLES_HELP}; or a saved reference to add to")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="where to save it, as an npz")
     add_evaluation_options(parser)
