@@ -24,6 +24,19 @@ def bandwidths(text: str) -> float | list[float] | str:
     return numbers if len(numbers) > 1 else numbers[0]
 
 
+def page_path(text: str) -> str:
+    # `--html *.npy`, with the page's name forgotten, must not overwrite samples.
+    if not text.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"must end in .html, not {text!r}")
+    return text
+
+
+def add_html_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--html", type=page_path, metavar="FILE", help="also write the report as a self-contained page"
+    )
+
+
 def add_kernel_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("kernel")
     group.add_argument("--kernel", choices=KERNELS, help="default: gaussian")

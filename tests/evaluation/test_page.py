@@ -196,3 +196,9 @@ def test_a_bad_path_is_refused_before_the_run(path, files, command, monkeypatch)
     monkeypatch.delattr(Evaluation, "run")
     code, _, error = command(f"evaluate real.npy generated.npy --html {path}")
     assert code == 2 and path in error and error.count("\n") == 1
+
+
+def test_the_demo_writes_its_page(files, command, tmp_path):
+    assert command("demo --html demo.html")[0] == 0
+    assert "mode-dropping" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+    assert command("demo --html real.npy")[0] == 2

@@ -7,7 +7,7 @@ from typing import Any
 
 import fastgm as gm
 from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options, not_a_file
-from fastgm.cli.options import SAMPLES_HELP, given
+from fastgm.cli.options import SAMPLES_HELP, add_html_option, given
 from fastgm.cli.output import print_json
 from fastgm.tables import cell
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--near", type=float, metavar="RATIO", help="the limit for a near copy; default: 1/3")
     parser.add_argument("--cells", type=int, metavar="N", help="for the data-copying test; default: 3")
     parser.add_argument("-o", "--output", metavar="FILE", help="also write the JSON report here")
-    parser.add_argument("--html", metavar="FILE", help="also write the report as a self-contained page")
+    add_html_option(parser)
     for side in ("above", "below"):
         parser.add_argument(
             f"--fail-{side}",
@@ -65,9 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
                 raise gm.InputError(f"--output must end in .json, not {arguments.output!r}")
             file = stack.enter_context(replacing(arguments.output, inputs=inputs))
         if arguments.html is not None:
-            # `--html *.npy`, with the page's name forgotten, must not overwrite samples.
-            if not arguments.html.lower().endswith((".html", ".htm")):
-                raise gm.InputError(f"--html must end in .html, not {arguments.html!r}")
             page = stack.enter_context(replacing(arguments.html, inputs=inputs))
         report = evaluation.run()
         if arguments.output:
