@@ -14,6 +14,7 @@ from fastgm import formulas
 from fastgm.errors import InputError, positive_number, whole_number
 
 LOG2_E = math.log2(math.e)
+NARROWEST = 1.5e-154
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class BandwidthKernel(Kernel):
         return dataclasses.replace(self, sigma=sigma)
 
     def _inverse_sigmas(self, unit: float, power: int) -> np.ndarray:
-        # Kept finite, so that distance 0 gives exactly 1 however narrow the kernel.
         with np.errstate(over="ignore", divide="ignore"):
-            return np.minimum((np.array(self.sigma, float, ndmin=1) * unit) ** -float(power), 1e308)
+            return (np.array(self.sigma, float, ndmin=1) * unit) ** -float(power)
 
 
 class Gaussian(BandwidthKernel):
@@ -113,7 +113,13 @@ def checked_sigma(sigma: Any, rule: str) -> float | tuple[float, ...] | str:
         return sigma
     given = np.asarray(sigma, object).tolist()
     if not isinstance(given, list):
-        return positive_number("sigma", given)
+        return _checked_width(given)
     if not given:
         raise InputError("sigma is an empty list")
-    return tuple(positive_number("sigma", item) for item in given)
+    return tuple(map(_checked_width, given))
+
+
+def _checked_width(sigma: object) -> float:
+    if (width := positive_number("sigma", sigma)) < NARROWEST:
+        raise InputError(f"sigma={width:g} is so small that its square underflows float64; rescale the data")
+    return width

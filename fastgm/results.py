@@ -64,7 +64,10 @@ class Estimate(Result):
 
 def mean_and_stderr(terms: np.ndarray) -> tuple[float, float | None]:
     """The mean of independent terms. A single term, or an infinite mean, has no standard error."""
-    mean = float(np.mean(terms))
+    with np.errstate(over="ignore"):
+        mean = float(np.mean(terms))
+    if math.isinf(mean):
+        mean = float(np.sum(terms / len(terms)))
     if len(terms) < 2 or not math.isfinite(mean):
         return mean, None
     # Scaled first, so that squaring huge or tiny deviations stays in range.

@@ -8,7 +8,6 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.engine.passes import pair_matrix
 from fastgm.engine.survey import sample
-from fastgm.kernels import Kernel
 from fastgm.tiles.formats import FLOAT32, FLOAT64, SCREEN_FORMATS, SUM_FORMATS, Format
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import Packing, row_lengths
@@ -57,15 +56,20 @@ class Pilot:
         fingerprints = self.squared @ np.sqrt(np.arange(2, 2 + len(self.lanes)) / 1e4)
         return len(np.unique(fingerprints)) < 0.9 * len(self.rows)
 
+    def has_contrast(self) -> bool:
+        """Whether lanes are much nearer to some rows than to most, without which a tree cannot prune."""
+        return bool(np.mean(4 * self.squared.min(axis=0) <= np.median(self.squared[::16], axis=0)) > 0.95)
+
     def is_sorted(self) -> bool:
         """Whether rows keep getting nearer, which in random order happens about ln n times."""
         return bool((np.diff(np.minimum.accumulate(self.squared), axis=0) < 0).sum(axis=0).mean() > 15)
 
 
-def formats_for(kernel: Kernel, lanes: Rows, rows: Rows, frame: Frame) -> tuple[Format, ...]:
-    """To try for a sum. With a kink, integers need close pairs computed one by one, so those must be few."""
-    if not kernel.has_kink:
+def formats_for(packing: Packing, lanes: Rows, rows: Rows) -> tuple[Format, ...]:
+    """To try for a sum. Where integers need close pairs computed one by one, those must be few."""
+    if not packing.exact_when_close:
         return SUM_FORMATS
+    frame = packing.frame
     pilot = Pilot.of(lanes, sample(rows, PILOT_LANES), frame)
     with np.errstate(over="ignore"):
         close = pilot.squared * frame.unit * frame.unit <= 2 * CLOSE * row_lengths(pilot.lanes, frame) ** 2

@@ -16,6 +16,7 @@ from fastgm.engine import settings
 from fastgm.engine.passes import pair_matrix
 from fastgm.engine.pilot import PILOT_LANES, PILOT_ROWS
 from fastgm.engine.survey import is_small, lengths_of, sample, sample_indices
+from fastgm.simd.microkernels import FLOAT_CHUNK
 from fastgm.tiles.formats import FLOAT64, INT16, Format
 from fastgm.tiles.packing import LONGEST, Packing
 
@@ -50,7 +51,8 @@ class Rounding:
 
 
 def _summation_noise(width: int) -> float:
-    return 2e-7 + 6e-8 * math.sqrt(width)
+    """For the worst case, in which the terms are equal."""
+    return 2e-7 + 2.2e-8 * (FLOAT_CHUNK + width / FLOAT_CHUNK)
 
 
 # Computes the results (last axis: the query) for queries against the rows with the given indices

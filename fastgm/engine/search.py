@@ -52,7 +52,7 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
     check_before_long_pass(queries, rows, frame)
     pilot = Pilot.of(queries, rows, frame)
     has_copies, in_order = pilot.has_many_copies(), pilot.is_sorted()
-    by_tree = suits_tree(queries, rows, k) and not skip_copies
+    by_tree = suits_tree(queries, rows, k) and not skip_copies and pilot.has_contrast()
     # Symmetry halves the products but doubles the heaps of a task, which a cluster must send both ways.
     heaps_cost_more = k > MOST_PLAIN_K or (settings.current().client is not None and rows.width < 40 * k)
     if data is None and (has_copies or in_order or by_tree or heaps_cost_more):
@@ -79,7 +79,10 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
         return sweep(queries, data, found)
     unsettled = np.flatnonzero(found.indices[:, -1] == NO_INDEX)
     if len(unsettled):
-        again = sweep(queries.select(unsettled), rows, empty_heaps(len(unsettled), k))
+        again = empty_heaps(len(unsettled), k)
+        if by_tree:
+            again.values[:] = found.values[unsettled, -1:] * (1 + 1e-12)
+        sweep(queries.select(unsettled), rows, again)
         found.values[unsettled], found.indices[unsettled] = again
     return found
 

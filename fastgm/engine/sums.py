@@ -48,9 +48,7 @@ def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray
 
     frame = choose_frame(data, centred=kernel.uses_distances)
     exact = Packing(FLOAT64, frame, kernel.uses_distances, kernel.has_kink)
-    return largest * accurately(
-        attempt, queries, data, exact, lambda: formats_for(kernel, queries, data, frame)
-    )
+    return largest * accurately(attempt, queries, data, exact, lambda: formats_for(exact, queries, data))
 
 
 def _relative_error(kernel: Kernel, means: np.ndarray, rounding: Rounding) -> np.ndarray:

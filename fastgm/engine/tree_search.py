@@ -25,7 +25,7 @@ def suits_tree(queries: Rows, data: Rows, k: int) -> bool:
 
 
 def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
-    """Fill `found` in ascending order. A query tied at its k-th distance is marked with NO_INDEX."""
+    """Fill `found` in ascending order. A query with very many ties is marked with NO_INDEX."""
     from scipy.spatial import KDTree
 
     frame, k = choose_frame(data), found.values.shape[1]
@@ -37,17 +37,21 @@ def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
     def search(span: slice) -> None:
         block = queries.read(span.start, span.stop)
         # Queries that follow each other in space find the same nodes in the cache.
-        order = np.argsort(block[:, 0])
-        indices = np.empty((len(block), k + 1), np.int64)
-        indices[order] = tree.query(block[order], k + 1)[1]
-        own = np.repeat(np.arange(len(block)), k + 1)
-        squared = exact_pairs(block, points, own, indices.ravel()).reshape(indices.shape)
-        tied = np.flatnonzero((np.diff(squared) <= 0).any(axis=1))
-        places = np.lexsort((indices[tied], squared[tied]))
-        for part in (squared, indices):
-            part[tied] = np.take_along_axis(part[tied], places, axis=1)
-        indices[squared[:, k] <= squared[:, k - 1] * (1 + 1e-13)] = NO_INDEX
-        found.values[span], found.indices[span] = squared[:, :k], indices[:, :k]
+        pending = np.argsort(block[:, 0])
+        for asked in (k + 1, 2 * k + 8, 8 * k + 64):
+            indices = tree.query(block[pending], asked)[1]
+            squared = exact_pairs(block, points, pending.repeat(asked), indices.ravel()).reshape(
+                indices.shape
+            )
+            tied = np.flatnonzero((np.diff(squared) <= 0).any(axis=1))
+            places = np.lexsort((indices[tied], squared[tied]))
+            for part in (squared, indices):
+                part[tied] = np.take_along_axis(part[tied], places, axis=1)
+            unsettled = squared[:, -1] <= squared[:, k - 1] * (1 + 1e-13)
+            indices[unsettled] = NO_INDEX
+            found.values[span][pending], found.indices[span][pending] = squared[:, :k], indices[:, :k]
+            if not len(pending := pending[unsettled]):
+                return
 
     size = max(NEIGHBOURS_PER_TASK // (k + 8), 1)
     with settings.using(replace(settings.current(), client=None)):

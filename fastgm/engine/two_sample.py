@@ -5,7 +5,7 @@ errors cancel between them as the kernel's own values do: they are the same smal
 standard error at any sample size.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from fastgm.engine.passes import pair_matrix, run_pass
 from fastgm.engine.pilot import formats_for
 from fastgm.engine.survey import choose_frame, is_small, lengths_of, sample, sample_indices
 from fastgm.formulas import kernel_values
-from fastgm.kernels import Kernel
+from fastgm.kernels import BandwidthKernel, Kernel
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.tiles.exact import exact_pairs
-from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.formats import FLOAT32, FLOAT64
 from fastgm.tiles.packing import LONGEST, Packing
 from fastgm.tiles.sweep import Pairs
 
@@ -30,6 +30,8 @@ TOLERABLE_NOISE = 0.002
 # And 1e-5 of the value.
 TOLERABLE_BIAS = 3e-6
 ADDITION_NOISE = 8e-7
+# Within this many bandwidths of the centre, a format gets any one kernel value right to 1e-3.
+INTEGER_SIGMAS, FLOAT32_SIGMAS = 30, 1e4
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ def moments_within(x: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
 
 
 def within_key(kernel: Kernel, packing: Packing) -> str:
-    return f"kernel moments/{kernel!r}/{packing.format.name}/{packing.frame.digest()}"
+    format = packing.format.name + " exact when close" * packing.exact_when_close
+    return f"kernel moments/{kernel!r}/{format}/{packing.frame.digest()}"
 
 
 def within_from(totals: list[np.ndarray]) -> dict[str, np.ndarray]:
@@ -140,8 +143,15 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
         farthest.append(side.select(farthest_of(lengths)))
     pilot = concatenate([*ordinary, *farthest], "the sample")
     truth = kernel_matrices(pilot, kernel, exact)
-    for format in formats_for(kernel, ordinary[0], ordinary[1], frame)[:-1]:
-        packing = Packing(format, frame, kernel.uses_distances, kernel.has_kink)
+    # Two far rows may be near each other, and no sample is sure to hold both.
+    sigmas_out = 0.0
+    if isinstance(kernel, BandwidthKernel):
+        sigmas_out = float(lengths_of(pilot, frame).max()) / frame.unit / float(np.min(kernel.sigma))
+    careful = replace(exact, exact_when_close=kernel.has_kink or sigmas_out > INTEGER_SIGMAS)
+    for format in formats_for(careful, *ordinary)[:-1]:
+        if format == FLOAT32 and sigmas_out > FLOAT32_SIGMAS:
+            break
+        packing = replace(careful, format=format)
         with np.errstate(all="ignore"):
             errors = kernel_matrices(pilot, kernel, packing) - truth
             if is_accurate(truth, errors, *map(len, ordinary)):

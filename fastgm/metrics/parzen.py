@@ -78,7 +78,7 @@ def _log_densities(sums: np.ndarray, count: int, points: Rows, sigma: float) -> 
     if not np.isfinite(sums).all():
         where = points.locate(int(np.isfinite(sums).argmin()))
         raise InputError(f"the log-likelihood of {where} overflows float64 at sigma={sigma}")
-    return sums - (math.log(count) + points.width * math.log(sigma * math.sqrt(2 * math.pi)))
+    return sums - (math.log(count) + points.width * (math.log(sigma) + math.log(2 * math.pi) / 2))
 
 
 def _score_candidates(

@@ -27,6 +27,8 @@ from fastgm.simd.building import (
 from fastgm.simd.processor import GROUP, LEVEL, WIDTH
 
 Step = Callable[[Any, Any, Any, Any], Any]
+# Floats are added up this many at a time. Equal terms all round the same way, so a long sum would drift.
+FLOAT_CHUNK = 64
 
 
 def _product(builder: Any, accumulator: Any, lanes: Any, row: Any) -> Any:
@@ -108,9 +110,19 @@ class _Emitter:
         # float64 needs twice the registers, so it takes the lanes in two halves.
         span = self.vector.count * LEVEL.registers_per_row
         for first in range(0, WIDTH, span):
-            self.emit_lanes(step, range(first, first + span, self.vector.count))
+            lanes = range(first, first + span, self.vector.count)
+            if self.is_integer:
+                self.emit_steps(step, lanes, INT64(0), self.steps)
+                continue
+            with cgutils.for_range_slice(self.builder, INT64(0), self.steps, INT64(FLOAT_CHUNK)) as (
+                start,
+                _,
+            ):
+                stop = self.builder.add(start, INT64(FLOAT_CHUNK))
+                is_last = self.builder.icmp_signed(">", stop, self.steps)
+                self.emit_steps(step, lanes, start, self.builder.select(is_last, self.steps, stop))
 
-    def emit_lanes(self, step: Step, lanes: range) -> None:
+    def emit_steps(self, step: Step, lanes: range, start: Any, stop: Any) -> None:
         builder = self.builder
         panel, group = self.words(self.lanes, self.lane_start), self.words(self.rows, self.row_start)
         rows = [self.offset(group, builder.mul(INT64(row), self.steps)) for row in range(GROUP + 1)]
@@ -119,7 +131,7 @@ class _Emitter:
             for row in range(GROUP)
             for lane in lanes
         }
-        with cgutils.for_range(builder, self.steps) as loop:
+        with cgutils.for_range(builder, stop, start=start) as loop:
             # Six short interleaved streams defeat the hardware's prefetcher.
             prefetch_from(builder, self.offset(rows[GROUP], builder.mul(loop.index, INT64(GROUP))))
             line = self.offset(panel, builder.mul(loop.index, INT64(WIDTH)))
@@ -130,16 +142,21 @@ class _Emitter:
                     slot = accumulators[row, lane]
                     builder.store(step(builder, builder.load(slot), vector, word), slot)
         for (row, lane), slot in accumulators.items():
-            value = self.finished(builder.load(slot), row, lane)
-            store_to(builder, self.offset(self.output, row * WIDTH + lane), value)
+            value, target = builder.load(slot), self.offset(self.output, row * WIDTH + lane)
+            if self.is_integer:
+                value = self.scaled(value, row, lane)
+            else:
+                is_first = builder.icmp_signed("==", start, INT64(0))
+                value = builder.select(
+                    is_first, value, builder.fadd(value, load_from(builder, target, self.vector))
+                )
+            store_to(builder, target, value)
 
     def initial(self, row: int) -> Any:
         return self.row_value("corrections", row) if self.dtype == types.int8 else self.vector(None)
 
-    def finished(self, value: Any, row: int, lane: int) -> Any:
+    def scaled(self, value: Any, row: int, lane: int) -> Any:
         """An integer dot product becomes offset + offset + scale * scale * product."""
-        if not self.is_integer:
-            return value
         builder = self.builder
         product = builder.sitofp(value, ir.VectorType(FLOAT32, self.vector.count))
         scaled = builder.fmul(product, self.lane_values("scales", lane))

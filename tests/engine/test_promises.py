@@ -99,3 +99,28 @@ def test_images_too_wide_for_plain_int32_sums(rng):
     images[:8, 0, 0, 0] = np.arange(8)
     promises.check_neighbors(images[:12], images[4:], 3)
     promises.check_mmd(images[::2], images[1::2], gm.Gaussian())
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e6, 1e8])
+@pytest.mark.parametrize("seed", range(4))
+def test_far_rows_that_are_near_each_other(scale, seed):
+    x, y = hard_pair("normal", 1500, 1500, 32, seed)
+    x[:60] *= scale
+    y[:20] = x[:20] + np.linspace(0, 1, 20)[:, None]
+    y[20:60] *= scale
+    promises.check_mmd(x, y, gm.Gaussian())
+
+
+def test_equal_terms_do_not_make_float32_drift(rng):
+    data, queries = 1.0 * (rng.random((2, 300, 3072)) < 0.02)
+    queries[7::50] = np.linspace(0.1, 0.6, 6)[:, None]
+    promises.check_kernel_sum(queries, data, gm.Gaussian(3))
+    promises.check_parzen(data, queries, 3)
+
+
+def test_extreme_bandwidths(rng):
+    x = rng.normal(size=(300, 32))
+    promises.check_parzen(x * 1e-150, x * 1.1e-150, 3e-152)
+    assert np.isfinite([gm.parzen(x, x, sigma=1e308).value, gm.parzen(x, x * 1e150, sigma=1e-3).value]).all()
+    with pytest.raises(gm.InputError, match="underflows"):
+        gm.parzen(x * 1e-153, x * 1e-153, sigma=3e-155)

@@ -88,3 +88,10 @@ def test_skipping_copies(name, k):
     np.testing.assert_allclose(
         found.values, np.sort(np.where(squared > 0, squared, np.inf))[:, :k], rtol=1e-12
     )
+
+
+@pytest.mark.parametrize("shape", [(3000,), (60, 50), (15, 15, 15)])
+def test_regular_grids_tie_everywhere(shape):
+    grid = np.indices(shape).reshape(len(shape), -1).T
+    promises.check_neighbors(grid, None, 1)
+    promises.check_neighbors(grid + 0.5, grid, 3)
