@@ -43,9 +43,17 @@ def _squared_difference(builder: Any, accumulator: Any, lanes: Any, row: Any) ->
 @functools.cache
 def _accepts(name: str, result: Any, operand: Any) -> bool:
     """Whether this LLVM declares a VNNI intrinsic with these operands; their types have changed."""
-    declaration = f"declare {result} @{name}({result}, {operand}, {operand})"
+    # LLVM checks an intrinsic's types only where it is called.
+    source = f"""
+        declare {result} @{name}({result}, {operand}, {operand})
+        define {result} @probe({result} %sum, {operand} %x) {{
+            %out = call {result} @{name}({result} %sum, {operand} %x, {operand} %x)
+            ret {result} %out
+        }}"""
     try:
-        return str(operand) in str(llvm.parse_assembly(declaration).get_function(name))
+        module = llvm.parse_assembly(source)
+        module.verify()
+        return str(operand) in str(module.get_function(name))
     except (RuntimeError, NameError):
         return False
 
