@@ -70,11 +70,14 @@ def one_read(folder):
     real, generated = shards(folder, "real"), shards(folder, "generated")
 
     def read_all():
+        buffer = bytearray(2**20)
         for path in real + generated:
-            np.load(path)
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
 
     read_all()
-    reading, _ = measure("np.load of every shard", read_all)
+    reading, _ = measure("reading every shard", read_all)
     for estimator in ("linear", "anytime", "block"):
         seconds, result = measure(estimator, partial(gm.mmd2, real, generated, estimator=estimator))
         print(f"  {seconds / reading:.2f} of the reading time; {result.value:.6f} ± {result.stderr:.6f}")

@@ -30,7 +30,7 @@ class Contest:
     atol: float = 0.0
 
 
-def blocked_peers(function, *arguments, sizes=(512, 1024, 2048)):
+def blocked_peers(function, *arguments, sizes=(512, 2048, 4096)):
     return {
         f"{library.__name__}, blocks of {size}": partial(function, library, size, *arguments)
         for library in (blocked.NumPy, blocked.PyTorch)
@@ -62,7 +62,10 @@ def neighbours(kind, n, m, width, k=10):
             [np.partition(cdist(part, data), k + extra - 1)[:, k + extra - 1] for part in parts]
         )
 
-    peers = {"FAISS": with_faiss, "scikit-learn": with_sklearn}
+    peers = {"FAISS": with_faiss}
+    # It trails FAISS on the smaller jobs, and would add minutes to the larger.
+    if len(asked) * data.size < 5e11:
+        peers["scikit-learn"] = with_sklearn
     if width <= 16:
         peers["SciPy KDTree"] = lambda: KDTree(data).query(asked, [k + extra], workers=-1)[0][:, 0]
     if kind == "far clusters":
@@ -208,7 +211,7 @@ def all_jobs():
         shape = f"{n:,} in {m:,}" if n else f"{m:,} among themselves"
         name = f"Neighbours, {kind}, {shape}, d={width}, k={k[0] if k else 10}"
         jobs[name] = partial(neighbours, kind, n, m, width, *k)
-    for kind, width in [*(("normal", d) for d in (1, 16, 64, 768)), ("DINOv2", 384), ("outliers", 64)]:
+    for kind, width in [*(("normal", d) for d in (1, 16, 64, 768)), ("DINOv2", 384), ("sorted", 64)]:
         jobs[f"MMD, {kind}, 20,000 a side, d={width}"] = partial(mmd, kind, 20_000, width)
     for kernel in (gm.Laplace, gm.InverseMultiquadric, gm.Energy):
         jobs[f"MMD, {kernel.__name__}, DINOv2, 10,000 a side, d=384"] = partial(

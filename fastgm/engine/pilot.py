@@ -30,7 +30,7 @@ class Pilot:
     @classmethod
     def of(cls, lanes: Rows, rows: Rows, frame: Frame) -> "Pilot":
         lanes = sample(lanes, PILOT_LANES, seed=1)
-        rows = sample(rows, min(PILOT_ROWS, 2**21 // rows.width + 64))
+        rows = sample(rows, min(PILOT_ROWS, 2**20 // rows.width + 64))
         return cls(lanes, rows, frame, pair_matrix(Packing(FLOAT64, frame), lanes, rows))
 
     def kth_smallest(self, share: float) -> np.ndarray:

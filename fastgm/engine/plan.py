@@ -12,7 +12,7 @@ PAIR_OVERHEAD = 48
 # Packing a row costs about as much as pairing it with this many.
 PACKING_OVERHEAD = 128
 # Short enough to balance and report; long enough that Python's share of the time is negligible.
-LEAST_TASK_WORK, MOST_TASK_WORK = 3e8, 3e10
+LEAST_TASK_WORK, MOST_TASK_WORK = 1e9, 3e10
 WANTED_TASKS = 24
 ROW_BLOCK_BYTES, LANE_BLOCK_BYTES = 2**24, 2**23
 MOST_ROWS, MOST_LANES = 2**15, 2**12

@@ -18,7 +18,7 @@ from fastgm.tiles.exact import STRETCH
 
 MOST_WINDOW_ROWS, MOST_WINDOW_ENTRIES = 2**15, 2**23
 # For blocks: data above this size is read in runs of a few pages, in enough windows to show their spread.
-MOST_SHUFFLED_ENTRIES, RUN_ENTRIES, FEWEST_LAYERED_WINDOWS, MOST_LAYERED_ENTRIES = 2**28, 2**13, 48, 2**25
+MOST_SHUFFLED_ENTRIES, RUN_ENTRIES, FEWEST_LAYERED_WINDOWS, MOST_LAYERED_ENTRIES = 2**28, 2**13, 48, 2**24
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fastgm.errors import InputError
 from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.covariance import computed_factor, require_matrix_memory, stored_factor
 from fastgm.results import Result
+from fastgm.tiles.centring import centred_block
 
 MOMENTS_KEY = "moments"
 
@@ -205,15 +206,10 @@ def _require_same_features(first: Rows, second: Rows) -> None:
 
 
 def _centred(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's first row, its mean from there, and the centred block. Constant columns become exactly 0."""
-    block = rows.read(start, stop).astype(np.float64)
-    origin = block[0].copy()
+    origin, offset, block = centred_block(rows.read(start, stop))
     with np.errstate(over="ignore", invalid="ignore"):
-        block -= origin
-        offset = block.mean(axis=0)
         if not np.isfinite(np.square(offset).sum() + np.square(origin).sum()):
             rows.read_float64(start, stop)  # Finds the row and raises; too slow to run on every block.
-        block -= offset
     return origin, offset, block
 
 
