@@ -1,7 +1,7 @@
 """How close fastgm comes to what the machine allows: `python -m benchmarks.limits`."""
 
-import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import numba
 import numpy as np
@@ -18,12 +17,11 @@ import numpy as np
 import fastgm as gm
 from benchmarks.peers.inputs import pair
 from fastgm.data import as_rows
-from fastgm.engine import search, settings
+from fastgm.engine import settings
 from fastgm.engine.passes import run_pass
 from fastgm.engine.survey import choose_frame
 from fastgm.formulas import Formula, evaluate
 from fastgm.jit import implements
-from fastgm.reductions import nearest
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH
@@ -70,31 +68,24 @@ def on_threads(threads, call):
         call()
 
 
-def share_in_python(call):
-    """CPU time outside the compiled functions. NumPy frees the GIL for part of it, so this is a bound."""
-    inside = []
-
-    def timed(function, *arguments):
-        start = time.thread_time()
-        result = function(*arguments)
-        inside.append(time.thread_time() - start)
-        return result
-
-    compiled = {sweep: ["_sweep"], packing: ["_pack_rows", "_measure_rows"]}
-    compiled |= {nearest: ["merge_heaps"], search: ["sort_heaps"]}
-    with contextlib.ExitStack() as stack:
-        for module, names in compiled.items():
-            for name in names:
-                stack.enter_context(mock.patch.object(module, name, partial(timed, getattr(module, name))))
-        start = time.process_time()
-        call()
-        return 1 - sum(inside) / (time.process_time() - start)
+def share_holding_the_gil(call, rate=500):
+    """Seconds with the GIL held over CPU seconds, sampled by py-spy, which needs leave to trace us."""
+    with tempfile.NamedTemporaryFile("r") as stacks:
+        options = ["--gil", "--nonblocking", "--format=raw", f"--rate={rate}", f"--output={stacks.name}"]
+        with subprocess.Popen(
+            ["py-spy", "record", *options, f"--pid={os.getpid()}"], stdout=subprocess.PIPE
+        ) as spy:
+            spy.stdout.readline()
+            start = time.process_time()
+            call()
+            spent = time.process_time() - start
+            spy.send_signal(signal.SIGINT)
+            spy.communicate()
+        return sum(int(line.rpartition(" ")[2]) for line in stacks) / rate / spent
 
 
 def large_jobs():
-    print(
-        "| Job | Of the bare micro-kernel | Two threads against one | CPU time in Python |\n|---|--:|--:|--:|"
-    )
+    print("| Job | Of the bare micro-kernel | Two threads against one | Holding the GIL |\n|---|--:|--:|--:|")
     for width in (384, 768):
         x, y = pair("embeddings", 40_000, 200_000, width)
         jobs = {
@@ -111,7 +102,7 @@ def large_jobs():
                 bare, call, *(partial(on_threads, n, call) for n in (1, 2)), rounds=1
             )
             print(
-                f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {share_in_python(call):.2%} |"
+                f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {share_holding_the_gil(call):.2%} |"
             )
 
 

@@ -166,7 +166,7 @@ main(sys.argv[1:])
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_command_resumes_after_kill_9(rng, tmp_path, capsys, monkeypatch):
     for name in "xy":
-        np.save(tmp_path / f"{name}.npy", rng.normal(size=(6000, 16)))
+        np.save(tmp_path / f"{name}.npy", rng.normal(size=(12_000, 16)))
     command = ["mmd", str(tmp_path / "x.npy"), str(tmp_path / "y.npy"), "--json"]
     swept, sweep = [], passes.Sweeper.__call__
     monkeypatch.setattr(passes.Sweeper, "__call__", lambda *task: swept.append(1) or sweep(*task))
