@@ -101,9 +101,8 @@ def large_jobs():
             limit, ours, one, two = best_times(
                 bare, call, *(partial(on_threads, n, call) for n in (1, 2)), rounds=1
             )
-            print(
-                f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {share_holding_the_gil(call):.2%} |"
-            )
+            held = share_holding_the_gil(call)
+            print(f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {held:.2%} |")
 
 
 class TotalState(NamedTuple):
