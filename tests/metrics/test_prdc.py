@@ -112,6 +112,7 @@ def test_result_pickles_and_refuses_realism_of_changed_rows(rng):
     result = gm.prdc(real, generated)
     twin = pickle.loads(pickle.dumps(result))
     np.testing.assert_array_equal(twin.realism >= 1, result.is_precise)
+    result = gm.prdc(real, generated)
     generated += 1
     with pytest.raises(gm.InputError, match="has changed"):
         _ = result.realism
