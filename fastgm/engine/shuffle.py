@@ -29,12 +29,19 @@ class Window:
     seed: int | None
 
     def layered_order(self) -> np.ndarray:
-        """For blocks: the first rows of all the runs in random order, then the second rows, and so on."""
-        order = np.arange(len(self.rows))
+        """For blocks: one row of every run in random order, then another row of every run, and so on."""
         if self.seed is None:
-            return order
-        layers = order.reshape(-1, self.run_length).T.copy()
-        return np.random.default_rng(self.seed).permuted(layers, axis=1, out=layers).ravel()
+            return np.arange(len(self.rows))
+        rng = np.random.default_rng(self.seed)
+        layers = self._rotated_runs(np.arange(len(self.rows) // self.run_length), rng).T.copy()
+        return rng.permuted(layers, axis=1, out=layers).ravel()
+
+    def _rotated_runs(self, runs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each run's rows, from a random one round. Classes that take turns would otherwise stay in step."""
+        if self.run_length == 1:
+            return runs[:, None]
+        places = _rotations(self.run_length).take(rng.integers(self.run_length, size=len(runs)), axis=0)
+        return np.add(places, self.run_length * runs[:, None], out=places)
 
     def paired_order(self) -> np.ndarray:
         """For pairs: row p of the i-th run of one random half meets row p of run i + p of the other.
@@ -45,11 +52,9 @@ class Window:
         if self.seed is None or length == 1:
             return self.layered_order()
         rng, half = np.random.default_rng(self.seed), count // length // 2
-        firsts, seconds = (rng.permutation(count // length)[: 2 * half] * length).reshape(2, half)
+        runs = self._rotated_runs(rng.permutation(count // length)[: 2 * half], rng)
         order = np.empty(count, np.int64)
-        places, partners = _pairing(half, length)
-        pairs = order[: 2 * half * length].reshape(-1, half, STRETCH, 2)
-        pairs[..., 0], pairs[..., 1] = firsts[:, None] + places, seconds.take(partners) + places
+        pairs = runs.take(_pairing(half, length), out=order[: runs.size], mode="clip")
         if pairs.size < count:
             # The rows of an odd or short run take the places of random others.
             left_over = np.setdiff1d(np.arange(count), pairs, assume_unique=True)
@@ -59,9 +64,16 @@ class Window:
 
 
 @functools.lru_cache(maxsize=4)
-def _pairing(half: int, length: int) -> tuple[np.ndarray, np.ndarray]:
-    places = np.arange(length).reshape(-1, 1, STRETCH)
-    return places, (np.arange(half)[:, None] + places) % half
+def _rotations(length: int) -> np.ndarray:
+    return (np.arange(length)[:, None] + np.arange(length)) % length
+
+
+@functools.lru_cache(maxsize=4)
+def _pairing(half: int, length: int) -> np.ndarray:
+    runs, places = np.arange(half)[:, None], np.arange(length).reshape(-1, 1, STRETCH)
+    return np.stack(
+        [runs * length + places, (half + (runs + places) % half) * length + places], axis=3
+    ).ravel()
 
 
 def window_size(width: int) -> int:

@@ -123,3 +123,13 @@ def test_linear_estimator_uses_each_row_once_and_no_two_runs_twice(count, rng):
     assert len(np.unique(np.concatenate(seen))) == sum(map(len, seen)) == used
     # Dropping the odd row shifts the runs, and left-over rows are placed at random.
     assert len(np.unique(np.concatenate(meetings), axis=0)) > 0.95 * used / 2
+
+
+@pytest.mark.parametrize("estimator", ["linear", "block"])
+def test_classes_that_take_turns(estimator, rng, monkeypatch):
+    monkeypatch.setattr(shuffle, "MOST_SHUFFLED_ENTRIES", 0)
+    monkeypatch.setattr(shuffle, "RUN_ENTRIES", 4)
+    x, y = rng.normal(size=(2, 40_000)) + 5 * (np.arange(40_000) % 2)
+    options = {"block_size": 50} if estimator == "block" else {}
+    result = gm.mmd2(x, y[::-1], kernel=gm.Gaussian(2), estimator=estimator, **options)
+    assert abs(result.value) < 4 * result.stderr < 0.03

@@ -98,7 +98,8 @@ def _excess_within_runs(kernel: Kernel, rows: Fetched, order: np.ndarray, run_le
     Such pairs never meet in a layer, yet an unbiased estimate needs its share of them.
     """
     layer = order[: len(order) // run_length]
-    partners = layer + 1 + np.arange(len(layer)) % (run_length - 1)
+    steps = 1 + np.arange(len(layer)) % (run_length - 1)
+    partners = layer - layer % run_length + (layer + steps) % run_length
     same, others = (
         _listed_values(kernel, rows, rows, layer, right) for right in (partners, np.roll(layer, 1))
     )
