@@ -55,7 +55,11 @@ def linear_terms(x, y, kernel):
     return k(x1, x2) + k(y1, y2) - k(x1, y2) - k(x2, y1)
 
 
+def log_sums(queries, data, sigma, skip_copies=False):
+    squared = squared_distances(queries, data)
+    return logsumexp(-np.where(skip_copies & (squared == 0), np.inf, squared) / sigma / sigma / 2, axis=1)
+
+
 def parzen(samples, test, sigma):
     count, width = flat(samples).shape
-    log_sums = logsumexp(-squared_distances(test, samples) / sigma / sigma / 2, axis=1)
-    return log_sums - np.log(count) - width * np.log(sigma * np.sqrt(2 * np.pi))
+    return log_sums(test, samples, sigma) - np.log(count) - width * np.log(sigma * np.sqrt(2 * np.pi))

@@ -23,6 +23,7 @@ METRICS = {
     "neighbors within": lambda x, y: np.array(gm.nearest_neighbors(y, k=3, metric="cosine")),
     "parzen narrow": lambda x, y: gm.parzen(y, x, sigma=0.05).per_sample,
     "parzen chosen": lambda x, y: gm.parzen(y, x, sigma=[1, 3]).per_sample,
+    "parzen mixed": lambda x, y: np.array([*gm.parzen(y, x, sigma=[0.002, 3]).candidates.values()]),
     "mmd_test": lambda x, y: gm.mmd_test(x, y, kernel=gm.Gaussian(), n_resamples=19).null_distribution,
     "prdc": _prdc,
     "memorization": lambda x, y: gm.memorization(x, y).nearest_distance,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.jit import implements
+from fastgm.jit import implements, inlined
 from fastgm.kernels import Gaussian
 from fastgm.reductions.base import length
 from fastgm.reductions.screen import Screen, accept, narrow, screen_for
@@ -17,6 +17,9 @@ from fastgm.simd.strips import at_most, like, load, minimum, store, where
 from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Tile, Workspace, update
+
+# A task's terms that are this much smaller than another add nothing to it in float64.
+VANISHING_HALVINGS = 70
 
 
 class LogSumsState(NamedTuple):
@@ -39,7 +42,7 @@ class LogSums:
         self.values = np.full((len(sigmas), lanes), -np.inf)
 
     def start(self, lanes: slice, rows: slice) -> LogSumsState | Screen:
-        return self._empty(lanes, self.packing.unit, self.packing.format.tile_dtype)
+        return self.empty(lanes, self.packing.unit, self.packing.format.tile_dtype)
 
     def merge(self, lanes: slice, rows: slice, state: LogSumsState) -> None:
         count = length(lanes)
@@ -48,7 +51,7 @@ class LogSums:
             found = np.log(state.sums[:, :count]) + exponents
             self.values[:, lanes] = np.logaddexp(self.values[:, lanes], found)
 
-    def _empty(self, lanes: slice, unit: float, dtype: np.dtype) -> LogSumsState:
+    def empty(self, lanes: slice, unit: float, dtype: np.dtype) -> LogSumsState:
         scales = Gaussian(self.sigmas.tolist()).formula(unit).scales
         size = padded(length(lanes))
         # Not infinity, which would meet itself in a subtraction.
@@ -68,7 +71,7 @@ class ScreenedLogSums(LogSums):
     def start(self, lanes: slice, rows: slice) -> Screen:
         # Not seeded with other tasks' findings: the terms kept would then depend on the threads' timing.
         nearest = np.full((length(lanes), 1), np.inf)
-        state = self._empty(lanes, 1.0, np.dtype(np.float64))
+        state = self.empty(lanes, 1.0, np.dtype(np.float64))
         return screen_for(
             state, self.packing, nearest, length(rows), margin=self.margin, skip_copies=self.skip_copies
         )
@@ -100,13 +103,18 @@ def _update(state: LogSumsState, space: Workspace, tile: Tile) -> None:
         store(state.sums, (bandwidth, tile.lane), sums + terms)
 
 
-@implements(accept, LogSumsState)
-def _accept(state: LogSumsState, screen: Screen, lane: int, row: int, squared: float) -> None:
+@inlined
+def add_term(state: LogSumsState, lane: int, squared: float) -> None:
     gap = squared - state.nearest[lane]
     for bandwidth in range(len(state.scales)):
-        ratio = math.exp(abs(gap) * state.scales[bandwidth] * math.log(2))
+        halvings = -abs(gap) * state.scales[bandwidth]
+        ratio = math.exp(-halvings * math.log(2)) if halvings < VANISHING_HALVINGS else 0.0
         before = state.sums[bandwidth, lane]
         state.sums[bandwidth, lane] = before * ratio + 1 if gap < 0 else before + ratio
-    if gap < 0:
-        state.nearest[lane] = squared
-        narrow(screen, screen.lanes, lane, squared)
+    state.nearest[lane] = min(state.nearest[lane], squared)
+
+
+@implements(accept, LogSumsState)
+def _accept(state: LogSumsState, screen: Screen, lane: int, row: int, squared: float) -> None:
+    add_term(state, lane, squared)
+    narrow(screen, screen.lanes, lane, state.nearest[lane])

@@ -46,6 +46,15 @@ def accept(target: Any, screen: Screen, lane: int, row: int, squared: float) -> 
     """Take a pair that passed the screen, with its exact squared distance."""
 
 
+def dismiss(target: Any, lane: int, estimate: float) -> None:
+    """Hear of a pair that waited in the list and was then ruled out, with its distance in the tile."""
+
+
+@implements(dismiss)
+def _forget(target: Any, lane: int, estimate: float) -> None:
+    pass
+
+
 def screen_for(
     target: Any,
     packing: Packing,
@@ -142,6 +151,7 @@ def _settle(screen: Screen, space: Workspace) -> None:
                 lane, row = nonnegative(int(notes[note, 0])), nonnegative(int(notes[note, 1]))
                 estimate = notes[note, 2]
                 if _ruled_out(screen, space, lane, row, estimate):
+                    dismiss(screen.target, lane, estimate)
                     continue
                 upper = _upper_bound(screen, space, lane, row, estimate)
                 likely = _among_nearest(screen.lanes, lane, upper) or _among_nearest(screen.rows, row, upper)
@@ -180,6 +190,7 @@ def _hits(screen: Screen, space: Workspace, tile: Tile, strip: int, lane_reach: 
 
 @implements(update, Screen)
 def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
+    """Leaves the tile's masks set for the pairs that joined the list."""
     lane_reach = like(space.values, load(screen.lanes.reach, tile.lane))
     errors = load(space.lanes.errors, tile.lane)
     strips_hit = 0
@@ -196,6 +207,7 @@ def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
             # Reaches are still shortening fast, so look again.
             lane_reach = like(space.values, load(screen.lanes.reach, tile.lane))
             hits &= _hits(screen, space, tile, strip, lane_reach, errors)
+            space.masks[strip] = hits
         while hits:
             lane = lowest_bit(hits)
             hits &= hits - 1

@@ -13,6 +13,7 @@ from fastgm.engine.two_sample import choose_packing
 from fastgm.formulas import GaussianFormula, kernel_values
 from fastgm.reductions.heap import empty_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest
+from fastgm.reductions.refined_log_sums import EXACT_TERMS, RefinedLogSums
 from fastgm.tiles.exact import exact_pairs
 from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS, SUM_FORMATS
 from fastgm.tiles.packing import Packing
@@ -47,6 +48,17 @@ def test_a_screen_is_exact_even_where_it_is_useless(format, name):
     run_pass(Nearest(Packing(format, choose_frame(rows)), found), lanes, rows, label="")
     sort_heaps(found)
     np.testing.assert_array_equal(found.indices, naive.neighbors(x, y, 4)[1])
+
+
+@pytest.mark.parametrize("format", SUM_FORMATS[:-1], ids=lambda format: format.name)
+@pytest.mark.parametrize("name", ["normal", "sorted", "integer grid"])
+def test_refined_sums_count_each_term_once(format, name):
+    _, _, lanes, rows = as_pair(name, 131, 3001, 9)
+    sums = RefinedLogSums(Packing(format, choose_frame(rows)), np.array([1e9]), 131, skip_copies=False)
+    run_pass(sums, lanes, rows, label="")
+    exact, rounded = np.exp(sums.exact.values), np.exp(sums.rounded.values)
+    np.testing.assert_allclose(exact + rounded, 3001, atol=0.01)
+    assert exact.min() > EXACT_TERMS - 0.01 and rounded.min() > 2000
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
+from fastgm.data import as_rows
+from fastgm.engine.sums import log_sums
 from tests import naive, promises
 from tests.hard_inputs import HARD_INPUTS, hard_pair
 
@@ -52,6 +54,18 @@ def test_parzen(name, width):
     test, samples = hard_pair(name, 131, 2003, width)
     for share in (0.003, 0.1, 1):
         promises.check_parzen(samples, test, share * promises.median_distance(samples))
+
+
+@every_input
+@pytest.mark.parametrize("width", [8, 300])
+@pytest.mark.parametrize("leave_out", [False, True])
+def test_narrow_and_wide_windows_together(name, width, leave_out):
+    queries, data = hard_pair(name, 67, 1009, width)
+    queries = data[::15] if leave_out else queries
+    sigmas = np.array([1e-4, 0.003, 0.03, 0.1, 1]) * promises.median_distance(data)
+    found = log_sums(as_rows(queries, "queries"), as_rows(data, "data"), sigmas, skip_copies=leave_out)
+    expected = [naive.log_sums(queries, data, sigma, leave_out) for sigma in sigmas]
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-4)
 
 
 @every_input
