@@ -105,6 +105,18 @@ def large_jobs():
             print(f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {held:.2%} |")
 
 
+def gil_on_long_jobs():
+    for width, count in ((64, 200_000), (384, 100_000)):
+        x, y = pair("embeddings", count, 4 * count, width)
+        for name, call, others in (
+            ("MMD", gm.mmd2, y[:count]),
+            ("10-NN", partial(gm.nearest_neighbors, k=10), y),
+        ):
+            call(x[:5000], y[:5000])
+            held = share_holding_the_gil(partial(call, x, others))
+            print(f"{name}, {count:,} x {len(others):,}, d={width}: {held:.2%} holding the GIL")
+
+
 class TotalState(NamedTuple):
     formula: Formula
     sums: np.ndarray
@@ -161,6 +173,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    for part in (large_jobs, cost_of_the_standard_error, start_up):
+    for part in (large_jobs, gil_on_long_jobs, cost_of_the_standard_error, start_up):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

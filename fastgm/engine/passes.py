@@ -145,9 +145,10 @@ def _run_plan(
     packing = reduction.packing
     row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
     state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
-    # Lanes are copied once more as they are packed.
     task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
-    task_bytes += 2 * _block_bytes(plan.lanes_per_task, lanes, packing)
+    task_bytes += _block_bytes(plan.lanes_per_task, lanes, packing)
+    # Lanes are copied once more as they are packed.
+    task_bytes += plan.lanes_per_task * lanes.width * packing.format.dtype.itemsize
     # The caches have half the budget, unless one task needs more than the other half.
     memory = settings.current().memory_budget
     budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)

@@ -11,11 +11,12 @@ from fastgm.tiles.sweep import Pairs
 PAIR_OVERHEAD = 48
 # Packing a row costs about as much as pairing it with this many.
 PACKING_OVERHEAD = 128
-# Short enough to balance and report; long enough that Python's share of the time is negligible.
-LEAST_TASK_WORK, MOST_TASK_WORK = 1e9, 3e10
-WANTED_TASKS = 24
+# Short enough to balance and report. Each task holds the GIL for about a millisecond, so a pass that
+# has enough of them for a large server makes them as long as its blocks allow.
+LEAST_TASK_WORK, USUAL_TASK_WORK = 1e9, 3e10
+WANTED_TASKS, TASKS_FOR_A_SERVER = 24, 64
 ROW_BLOCK_BYTES, LANE_BLOCK_BYTES = 2**24, 2**23
-MOST_ROWS, MOST_LANES = 2**15, 2**12
+MOST_ROWS, MOST_LANES = 2**15, 2**14
 # Whole tiles on every processor.
 ROW_STEP, LANE_STEP = 48, 64
 
@@ -68,7 +69,7 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     lane_block = min(lanes, MOST_LANES, max(LANE_BLOCK_BYTES // max(row_bytes, lane_bytes), LANE_STEP))
     row_block = min(rows, MOST_ROWS, max(ROW_BLOCK_BYTES // row_bytes, 2 * ROW_STEP))
     total = work(lanes, rows, width) / (2 if pairs == Pairs.UNORDERED else 1)
-    wanted = min(max(total / WANTED_TASKS, LEAST_TASK_WORK), MOST_TASK_WORK)
+    wanted = min(max(total / WANTED_TASKS, LEAST_TASK_WORK), max(total / TASKS_FOR_A_SERVER, USUAL_TASK_WORK))
     if pairs == Pairs.UNORDERED:
         side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
         return Plan(lanes, rows, side, side, pairs)
