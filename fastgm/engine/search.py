@@ -23,6 +23,7 @@ from fastgm.engine.survey import (
 )
 from fastgm.engine.tree_search import search_tree, suits_tree
 from fastgm.reductions.ball_counts import BallCounts, Balls, empty_balls
+from fastgm.reductions.base import length
 from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, merge_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest, scan
 from fastgm.tiles.formats import FLOAT64
@@ -34,6 +35,7 @@ from fastgm.tiles.sweep import Pairs
 MOST_SCANNED_QUERIES = 4
 # Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
 MOST_PLAIN_K = 32
+SORTED_PER_TASK = 2**18
 
 
 def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
@@ -91,7 +93,19 @@ def _sweep(packing: Packing, queries: Rows, data: Rows | None, found: Heaps, ski
     reduction = Nearest(packing, found, found if data is None else None, skip_copies=skip_copies)
     rows, pairs = (queries, Pairs.UNORDERED) if data is None else (data, Pairs.ALL)
     run_pass(reduction, queries, rows, label="neighbours", pairs=pairs, lane_bytes=32 * found.values.shape[1])
-    sort_heaps(found)
+    return in_ascending_order(found)
+
+
+def in_ascending_order(found: Heaps) -> Heaps:
+    count, k = found.values.shape
+    run_tasks(
+        lambda span: sort_heaps(Heaps(found.values[span], found.indices[span])),
+        blocks(count, max(SORTED_PER_TASK // k, 1)),
+        lambda *_: None,
+        label="sorting neighbours",
+        total=count,
+        amount=length,
+    )
     return found
 
 
@@ -122,8 +136,7 @@ def _scan(queries: Rows, data: Rows, k: int, frame: Frame) -> Heaps:
         total=-(-len(data) // size),
         task_bytes=min(size, len(data)) * data.width * data.dtype.itemsize,
     )
-    sort_heaps(found)
-    return found
+    return in_ascending_order(found)
 
 
 def _scan_block(queries: np.ndarray, k: int, frame: Frame, block: Block) -> Heaps:

@@ -114,7 +114,7 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
             values = rounded = dense.values
         if not rounding:
             return values, np.ones(len(lanes), bool)
-        return values, (_error_in_nats(values, rounded, len(rows), sigmas, rounding) < TOLERANCE).all(axis=0)
+        return values, _error_in_nats(values, rounded, len(rows), sigmas, rounding).max(axis=0) < TOLERANCE
 
     # By themselves, integers cannot tell a copy from a near miss.
     formats = (FLOAT32, FLOAT64) if skip_copies and not any_narrow else SUM_FORMATS

@@ -8,12 +8,13 @@ from fastgm.data import ArrayRows, Samples, as_rows, matching_rows
 from fastgm.engine.packed_rows import PackedRows, copied
 from fastgm.engine.passes import run_pass
 from fastgm.engine.pilot import Pilot
+from fastgm.engine.search import in_ascending_order
 from fastgm.engine.settings import require_memory
 from fastgm.engine.survey import choose_frame, lengths_of
 from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of
 from fastgm.metrics.neighbors import METRICS, Neighbors, checked_k
-from fastgm.reductions.heap import empty_heaps, sort_heaps
+from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.nearest import Nearest
 
 # The screen is chosen for this many neighbours of queries like the data. It is exact for any others.
@@ -62,8 +63,7 @@ class NeighborIndex:
         reduction = Nearest(self._rows.packing, found)
         lanes = UnitRows(lanes) if cosine else lanes
         run_pass(reduction, lanes, self._rows, label="neighbours", lane_bytes=32 * k)
-        sort_heaps(found)
-        squared, indices = found
+        squared, indices = in_ascending_order(found)
         return Neighbors(
             np.divide(squared, 2, out=squared) if cosine else np.sqrt(squared, out=squared), indices
         )

@@ -49,6 +49,10 @@ class Nearest:
 
     def merge(self, lanes: slice, rows: slice, state: Screen) -> None:
         found, same = state.target, self.of_rows is self.of_lanes
+        if rows.start == 0 and not self.of_rows:
+            # Nothing has been merged for these lanes since their task copied them.
+            self.of_lanes.values[lanes], self.of_lanes.indices[lanes] = found.of_lanes
+            return
         # With one set of heaps, a row meets later rows as a lane and earlier ones as a row.
         merge_heaps(self.of_lanes, lanes.start, found.of_lanes, rows.start, rows.stop, int(same))
         if self.of_rows:

@@ -11,6 +11,7 @@ from fastgm.jit import compiled, inlined
 from fastgm.simd.processor import GROUP, WIDTH
 from fastgm.simd.stored import Stored, as_stored, load_stored
 from fastgm.simd.strips import largest, like, load, magnitude, maximum, nearest_integer, store, total
+from fastgm.tiles.exact import prefetch_row
 from fastgm.tiles.formats import FLOAT64, INT8, Format
 from fastgm.tiles.frame import LONGEST_ROW, Frame, padded
 
@@ -159,6 +160,7 @@ def _round_row(packed: Packed, row: int, centred: np.ndarray, length: float, mul
 def _pack_rows(packed: Packed, frame: Frame, largest_integer: int, centred: np.ndarray) -> int:
     """Returns the first bad row, or -1."""
     for row in range(packed.size):
+        prefetch_row(packed.stored, row + 8)
         length, peak = _centre_row(packed.stored, row, frame, centred)
         if math.isnan(length):
             return row
