@@ -1,6 +1,5 @@
 """fastgm inside someone else's process."""
 
-import multiprocessing
 import os
 import pickle
 import shutil
@@ -84,12 +83,18 @@ def test_eight_threads_with_their_own_settings(tiny_tasks, pair):
     assert settings.current() == settings.Settings()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
 def test_a_child_started_after_a_call(method):
-    expected = threaded_job()
-    with multiprocessing.get_context(method).Pool(1) as pool:
-        assert pool.apply_async(threaded_job).get(TIMEOUT) == expected
+    # Not from this process: other tests start JAX, whose own threads make a fork unsafe.
+    code = f"""if True:
+        import multiprocessing
+        from tests.test_embedding import threaded_job
+
+        print(threaded_job())
+        with multiprocessing.get_context("{method}").Pool(1) as pool:
+            print(pool.apply(threaded_job))
+    """
+    assert words_from(python(code, cwd=Path(__file__).parents[1])) == [str(threaded_job())] * 2
 
 
 def test_joblib_workers(pair):
