@@ -99,7 +99,7 @@ def large_jobs():
         for name, (call, format, pairs) in jobs.items():
             bare = bare_microkernel(format, pairs, width)
             limit, ours, one, two = best_times(
-                bare, call, *(partial(on_threads, n, call) for n in (1, 2)), rounds=1
+                bare, call, *(partial(on_threads, n, call) for n in (1, 2)), rounds=2
             )
             held = share_holding_the_gil(call)
             print(f"| {name}, d={width} | {limit / ours:.0%} | {one / two:.2f}x | {held:.2%} |")

@@ -1,5 +1,9 @@
-"""In few dimensions a tree beats any scan. SciPy's proposes neighbours; their order is settled exactly."""
+"""In few dimensions a tree beats any scan, and in one a sorted list does.
 
+Either proposes neighbours, whose order is then settled exactly.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -24,22 +28,44 @@ def suits_tree(queries: Rows, data: Rows, k: int) -> bool:
     return data.width <= MOST_WIDTH and len(data) <= MOST_ROWS and fits and pays
 
 
-def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
-    """Fill `found` in ascending order. A query with very many ties is marked with NO_INDEX."""
+# From queries and a count to the indices of that many nearest points, nearest first.
+Proposer = Callable[[np.ndarray, int], np.ndarray]
+
+
+def _from_tree(points: np.ndarray) -> Proposer:
     from scipy.spatial import KDTree
 
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    return lambda queries, count: tree.query(queries, count)[1]
+
+
+def _from_sorted_list(points: np.ndarray) -> Proposer:
+    values = points[:, 0].astype(np.float64)
+    order = np.argsort(values)
+    values = values[order]
+
+    def propose(queries: np.ndarray, count: int) -> np.ndarray:
+        starts = np.clip(np.searchsorted(values, queries) - count, 0, len(values) - 2 * count)
+        gaps = np.abs(values[starts + np.arange(2 * count)] - queries)
+        return order[starts + np.argsort(gaps)[:, :count]]
+
+    return propose
+
+
+def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
+    """Fill `found` in ascending order. A query with very many ties is marked with NO_INDEX."""
     frame, k = choose_frame(data), found.values.shape[1]
     for rows in (queries, data):
         lengths_of(rows, frame)
     points = data.read(0, len(data))
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    propose = _from_sorted_list(points) if data.width == 1 else _from_tree(points)
 
     def search(span: slice) -> None:
         block = queries.read(span.start, span.stop)
         # Queries that follow each other in space find the same nodes in the cache.
         pending = np.argsort(block[:, 0])
         for asked in (k + 1, 2 * k + 8, 8 * k + 64):
-            indices = tree.query(block[pending], asked)[1]
+            indices = propose(block[pending], asked)
             squared = exact_pairs(block, points, pending.repeat(asked), indices.ravel()).reshape(
                 indices.shape
             )

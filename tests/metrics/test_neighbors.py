@@ -6,7 +6,7 @@ import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.engine import search
 from tests import naive, promises
-from tests.hard_inputs import hard_pair
+from tests.hard_inputs import HARD_INPUTS, hard_pair
 
 
 def test_mnist_nearest_neighbour_errors(mnist):
@@ -68,6 +68,12 @@ def test_trees_guessed_reaches_and_dropped_copies(name, width, k):
     queries, data = hard_pair(name, 1009, 3001, width)
     promises.check_neighbors(queries, data, k)
     promises.check_neighbors(data, None, k)
+
+
+@pytest.mark.parametrize("name", HARD_INPUTS)
+def test_one_dimension(name, fast_formats):
+    queries, data = hard_pair(name, 601, 2503, 1)
+    promises.check_neighbors(queries, data, 4)
 
 
 @pytest.mark.parametrize("k", [1, 9, 100])
