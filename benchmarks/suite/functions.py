@@ -20,7 +20,8 @@ class _Jobs:
 
 class Quick(_Jobs):
     params = (list(QUICK),)
-    rounds, repeat = 2, (7, 7, 30.0)
+    # Many short rounds: a shared machine has slow spells, and one of them must not decide a median.
+    rounds, repeat = 8, (2, 2, 30.0)
 
 
 class Others(_Jobs):
