@@ -9,24 +9,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numba
 import numpy as np
 
 import fastgm as gm
 from benchmarks.peers.inputs import pair
+from benchmarks.plain_total import Total
 from fastgm.data import as_rows
 from fastgm.engine import settings
 from fastgm.engine.passes import run_pass
 from fastgm.engine.survey import choose_frame
-from fastgm.formulas import Formula, evaluate
-from fastgm.jit import implements
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH
-from fastgm.simd.strips import add_to, like, load
-from fastgm.tiles import packing, sweep
+from fastgm.tiles import packing
 from fastgm.tiles.formats import SCREEN_FORMATS, SUM_FORMATS
 
 
@@ -117,38 +114,13 @@ def gil_on_long_jobs():
             print(f"{name}, {count:,} x {len(others):,}, d={width}: {held:.2%} holding the GIL")
 
 
-class TotalState(NamedTuple):
-    formula: Formula
-    sums: np.ndarray
-
-
-class Total:
-    """The least that an MMD without a standard error would need."""
-
-    def __init__(self, packer, kernel):
-        self.packing, self.formula = packer, kernel.formula(packer.unit)
-
-    def start(self, lanes, rows):
-        return TotalState(self.formula, np.zeros(WIDTH))
-
-    def merge(self, lanes, rows, state):
-        pass
-
-
-@implements(sweep.update, TotalState)
-def add_up(state, space, tile):
-    sums, scale = like(space.values, 0.0), state.formula.scales[0]
-    for strip in range(tile.height):
-        sums += evaluate(state.formula, scale, load(space.values, (strip, 0)))
-    add_to(state.sums, 0, sums)
-
-
 def cost_of_the_standard_error():
     for width in (16, 64, 768):
         x, y = (as_rows(rows, "rows") for rows in pair("normal", 30_000, 30_000, width))
         packer, kernel = packing.Packing(SUM_FORMATS[0], choose_frame(x)), gm.Gaussian(width**0.5)
         reductions = Total(packer, kernel), KernelMoments(packer, kernel, np.ones(1), len(x), len(y))
-        without, with_error = best_times(*(partial(run_pass, each, x, y, label="") for each in reductions))
+        passes = (partial(run_pass, each, x, y, label="") for each in reductions)
+        without, with_error = best_times(*passes, rounds=5)
         print(f"The standard error adds {with_error / without - 1:.0%} at d={width}")
 
 
