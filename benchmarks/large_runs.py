@@ -121,6 +121,23 @@ def from_disk(folder):
     print(f"  {100 * small / large:.0%} of the pairs per second; five queries agree with SciPy: {agrees}")
 
 
+def traffic(folder):
+    class Counted:
+        def __init__(self, path):
+            self.array, self.bytes = np.load(path, mmap_mode="r"), 0
+            self.shape, self.dtype = self.array.shape, self.array.dtype
+
+        def __getitem__(self, part):
+            block = np.array(self.array[part])
+            self.bytes += block.nbytes
+            return block
+
+    x, y = (Counted(shards(folder, name)[0]) for name in ("real", "generated"))
+    seconds, _ = measure("MMD, 100,000 a side", partial(gm.mmd2, x, y))
+    read = x.bytes + y.bytes
+    print(f"  {read / (2 * SHARD_ROWS**2):.3f} bytes read a pair, {read / seconds / 1e6:.0f} MB a second")
+
+
 def dask(folder):
     from distributed import Client, LocalCluster
 
@@ -138,6 +155,6 @@ def dask(folder):
 
 if __name__ == "__main__":
     warm_up()
-    for run in (one_read, anytime, exact, memory, from_disk, dask):
+    for run in (one_read, anytime, exact, memory, from_disk, traffic, dask):
         if run.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             run(Path(sys.argv[1]))

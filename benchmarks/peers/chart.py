@@ -15,7 +15,7 @@ def draw(table, output):
     colours = ["#2563c9" if ratio >= 2 else "#8a93a5" for ratio in ratios]
     bars = axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
     axes.bar_label(bars, [f"{ratio}x" for ratio in ratios], padding=3, fontsize=8)
-    axes.set(xscale="log", xlim=(0.6, 1.4 * max(ratios)), ylim=(len(rows), -1))
+    axes.set(xscale="log", xlim=(min(ratios) / 1.5, 1.4 * max(ratios)), ylim=(len(rows), -1))
     axes.set_xticks([1, 2, 4, 8, 16], ["1x", "2x", "4x", "8x", "16x"])
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
