@@ -116,5 +116,6 @@ def add_term(state: LogSumsState, lane: int, squared: float) -> None:
 
 @implements(accept, LogSumsState)
 def _accept(state: LogSumsState, screen: Screen, lane: int, row: int, squared: float) -> None:
+    if squared < state.nearest[lane]:
+        narrow(screen, screen.lanes, lane, squared)
     add_term(state, lane, squared)
-    narrow(screen, screen.lanes, lane, state.nearest[lane])
