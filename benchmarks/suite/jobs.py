@@ -108,6 +108,7 @@ OTHERS = {
     "cmmd": on("cmmd", 4000, 768),
     "energy_distance": on("energy_distance", 8000, 128),
     "kernel_sum": on("kernel_sum", 10_000, 128, 20_000),
+    "parzen narrow and wide": on("parzen", 4000, 512, sigma=[0.3, 1.0, 4.0]),
     "parzen auto": on("parzen", 4000, 64),
     "frechet_distance": on("frechet_distance", 10_000, 1024),
     "vendi_score": lambda: partial(gm.vendi_score, rows(20_000, 512)),
