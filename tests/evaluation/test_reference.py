@@ -9,7 +9,7 @@ import pytest
 import fastgm as gm
 
 # Written by gm.Reference(version_1_rows(0, 61)).save(...). Never write it again.
-VERSION_1 = Path(__file__).with_name("reference_v1.npz")
+VERSION_1 = Path(__file__).parents[1] / "stored/version_1/small_reference.npz"
 
 
 def version_1_rows(start, count):
