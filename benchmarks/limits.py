@@ -17,9 +17,9 @@ import fastgm as gm
 from benchmarks.peers.inputs import pair
 from benchmarks.plain_total import Total
 from fastgm.data import as_rows
-from fastgm.engine import settings
-from fastgm.engine.passes import run_pass
-from fastgm.engine.survey import choose_frame
+from fastgm.engine.pairs.passes import run_pass
+from fastgm.engine.pairs.survey import choose_frame
+from fastgm.engine.tasks import settings
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -33,13 +33,52 @@ class Result:
         return f"{type(self).__name__}({', '.join(numbers)})"
 
 
+class Influence(NamedTuple):
+    """How much each row moves a score, to first order. Each array sums to about 0.
+
+    For two models a and b that share a real set, the variance of the difference of their scores is
+    Σ (a.real - b.real)² + a.own_variance + b.own_variance.
+    """
+
+    real: np.ndarray
+    generated: np.ndarray
+    # The part of the variance that `real` does not carry. To first order it is Σ generated².
+    own_variance: float
+
+    @property
+    def stderr(self) -> float:
+        return math.sqrt(float(self.real @ self.real) + self.own_variance)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Estimate(Result):
-    """One number, with its standard error where it has one."""
+    """One number, with its standard error where it has one.
+
+    It works in `float()`, formats like a float, and orders by its value.
+
+    Attributes
+    ----------
+    name : str
+        What was estimated.
+    value : float
+        The estimate.
+    stderr : float or None
+        Its standard error over fresh draws of the samples.
+    settings : mapping
+        The options and sizes that produced it.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> estimate = gm.Estimate(name="KID", value=0.05, stderr=0.01)
+    >>> estimate < 0.1, [round(end, 3) for end in estimate.confidence_interval()]
+    (True, [0.03, 0.07])
+    """
 
     name: str
     value: float
     stderr: float | None = None
+    _influence: Influence | None = None
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """The normal interval around the value."""
@@ -52,6 +91,18 @@ class Estimate(Result):
 
     def __float__(self) -> float:
         return self.value
+
+    def __lt__(self, other: SupportsFloat) -> bool:
+        return self.value < float(other)
+
+    def __le__(self, other: SupportsFloat) -> bool:
+        return self.value <= float(other)
+
+    def __gt__(self, other: SupportsFloat) -> bool:
+        return self.value > float(other)
+
+    def __ge__(self, other: SupportsFloat) -> bool:
+        return self.value >= float(other)
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else repr(self)

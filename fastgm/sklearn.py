@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastgm.errors import one_of, positive_number, whole_number
 from fastgm.metrics.neighbor_index import NeighborIndex
-from fastgm.metrics.parzen import parzen
+from fastgm.metrics.neighbors.parzen import parzen
 
 try:
     from sklearn import get_config

@@ -53,7 +53,7 @@ def cifar_images(real_data):
 @pytest.fixture
 def tiny_tasks(monkeypatch):
     """Small inputs take the paths of large ones: fast formats, many tasks, threads."""
-    from fastgm.engine import passes, plan, survey
+    from fastgm.engine.pairs import passes, plan, survey
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)
     monkeypatch.setattr(passes, "LEAST_TASK_WORK", 0)
@@ -65,6 +65,6 @@ def tiny_tasks(monkeypatch):
 @pytest.fixture
 def fast_formats(monkeypatch):
     """Small inputs are offered the formats of large ones."""
-    from fastgm.engine import survey
+    from fastgm.engine.pairs import survey
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)

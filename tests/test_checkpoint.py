@@ -7,7 +7,8 @@ import pytest
 
 import fastgm as gm
 from fastgm.cli import main
-from fastgm.engine import checkpoint, passes, plan
+from fastgm.engine.pairs import passes, plan
+from fastgm.engine.tasks import checkpoint
 from tests.pairwise import METRICS
 
 
@@ -148,7 +149,7 @@ def test_refuses_a_bad_folder(tmp_path):
 DIES_WHILE_SAVING = """
 import os, signal, sys
 from fastgm.cli import main
-from fastgm.engine import checkpoint
+from fastgm.engine.tasks import checkpoint
 
 checkpoint.SAVE_SECONDS, checkpoint.SAVING_SHARE = 0, float("inf")
 saves = []

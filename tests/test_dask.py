@@ -13,9 +13,10 @@ from distributed import Client, LocalCluster
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import as_rows, concatenate
-from fastgm.engine import cluster, passes, plan
-from fastgm.engine.block_cache import BlockCache
-from fastgm.engine.runner import run_tasks
+from fastgm.engine.pairs import passes, plan
+from fastgm.engine.pairs.block_cache import BlockCache
+from fastgm.engine.tasks import cluster
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.reductions.nearest import Nearest

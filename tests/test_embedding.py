@@ -18,8 +18,8 @@ from joblib.externals.loky import get_reusable_executor
 
 import fastgm as gm
 from fastgm.data import as_rows
-from fastgm.engine import settings
-from fastgm.engine.runner import run_tasks, stop_flag
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.runner import run_tasks, stop_flag
 from tests.pairwise import METRICS
 
 # Generous: a cold process on a busy machine has to compile.
@@ -211,7 +211,7 @@ INTERRUPTED = """
 import os, signal, threading
 import numpy as np
 import fastgm as gm
-from fastgm.engine import passes
+from fastgm.engine.pairs import passes
 from fastgm.metrics.mmd import relabel
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
-from fastgm.engine.search import Pilot
+from fastgm.engine.search.nearest import Pilot
 from fastgm.tiles.packing import Packing
 from tests import naive
 

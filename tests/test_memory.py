@@ -8,8 +8,9 @@ import pytest
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import ArrayRows
-from fastgm.engine import passes, progress, settings
-from fastgm.engine.runner import run_tasks
+from fastgm.engine.pairs import passes
+from fastgm.engine.tasks import progress, settings
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT32

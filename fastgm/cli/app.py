@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _configured(arguments: argparse.Namespace) -> Iterator[None]:
-    from fastgm.engine import settings
+    from fastgm.engine.tasks import settings
     from fastgm.jit import on_compile
 
     names = ("threads", "memory", "precision", "checkpoint")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data.files import read_labels
-from fastgm.data.objects import to_array
-from fastgm.data.paths import is_path
+from fastgm.data.readers.files import read_labels
+from fastgm.data.readers.objects import to_array
+from fastgm.data.readers.paths import is_path
 from fastgm.data.reading import reading
 from fastgm.data.rows import Rows, is_real
 from fastgm.errors import InputError

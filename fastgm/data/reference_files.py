@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from fastgm.data.files import open_files
-from fastgm.data.numpy_files import npz_arrays, open_npz
-from fastgm.data.paths import is_path
+from fastgm.data.fingerprints import byte_blocks, fingerprint_of
+from fastgm.data.readers.files import open_files
+from fastgm.data.readers.numpy_files import npz_arrays, open_npz
+from fastgm.data.readers.paths import is_path
 from fastgm.data.reading import reading
-from fastgm.data.remembering import FingerprintedRows, byte_blocks, fingerprint_of
 from fastgm.data.rows import Rows
+from fastgm.data.sample_sets import FingerprintedSet
+from fastgm.data.work import Store
 from fastgm.errors import InputError
 
 FORMAT_VERSION = 1
@@ -22,7 +25,7 @@ MANIFEST, ROWS = "fastgm_reference", "rows"
 
 
 class Loaded(NamedTuple):
-    rows: FingerprintedRows
+    rows: FingerprintedSet
     # The absolute paths of the rows, or None if the reference holds them itself.
     sources: list[str] | None
 
@@ -46,13 +49,13 @@ def absolute_sources(source: Any) -> list[str]:
 def write_reference(
     file: IO[bytes],
     folder: Path,
-    rows: FingerprintedRows,
+    rows: FingerprintedSet,
     sources: list[str] | None,
     extras: Mapping[str, np.ndarray],
 ) -> None:
     """`folder` is where the file will lie, and `extras` are arrays for other programs."""
     arrays, entries = dict(extras), {}
-    for number, (key, entry) in enumerate(rows.memo.items()):
+    for number, (key, entry) in enumerate(rows.store.entries.items()):
         entries[key] = {name: f"memo_{number}_{name}" for name in entry}
         arrays |= {member: entry[name] for name, member in entries[key].items()}
     manifest = {
@@ -97,11 +100,17 @@ def read_reference(source: Any) -> Loaded:
         )
         # An entry that lacks an array is left out, and so computed again.
         memo = {
-            key: {name: arrays[member] for name, member in entry.items()}
+            _versioned(key): {name: arrays[member] for name, member in entry.items()}
             for key, entry in manifest["memo"].items()
             if arrays.keys() >= set(entry.values())
         }
-    return Loaded(FingerprintedRows(rows, memo, manifest["fingerprint"]), sources)
+    return Loaded(FingerprintedSet(rows, Store(memo), manifest["fingerprint"]), sources)
+
+
+def _versioned(key: str) -> str:
+    """Version 1 files named their work without a version."""
+    names = "median|moments|own nearest|edge weights|kernel moments"
+    return re.sub(rf"^((?:baseline/\d+/\w+/)?(?:{names}))(?=/|$)", r"\1@1", key)
 
 
 def _find_rows(path: Path, manifest: dict[str, Any]) -> tuple[Rows, list[str] | None]:

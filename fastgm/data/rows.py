@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from fastgm.data.work import Store, Stored, Work
 from fastgm.errors import InputError
 
 # What `read` and `take` may return; compiled code reads exactly these.
@@ -60,6 +61,8 @@ class Rows(ABC):
     columns: tuple[str, ...] | None = None
     # The user's number for each row, if these were cut from a longer source.
     origin: range | np.ndarray | None = None
+    # Where a `SampleSet` keeps its work. Other rows keep none.
+    store: Store | None = None
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.name = name
@@ -124,6 +127,20 @@ class Rows(ABC):
     def select(self, indices: np.ndarray) -> "Rows":
         """Some of the rows, still on demand."""
         return SelectedRows(self, indices)
+
+    def stored(self, work: Work[Stored]) -> Stored | None:
+        """The result of this work, if it has been done and kept."""
+        return self.store.get(work) if self.store else None
+
+    def work(self, work: Work[Stored]) -> Stored:
+        """The result of this work, which is done once where the rows have a store."""
+        return self.stored(work) or self.keep(work, work.compute(self))
+
+    def keep(self, work: Work[Stored], result: Stored) -> Stored:
+        """For a result that came as a by-product of other work."""
+        if self.store:
+            self.store.put(work, result)
+        return result
 
     def require(self, count: int, purpose: str) -> None:
         if len(self) < count:

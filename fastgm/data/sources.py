@@ -4,13 +4,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgm.data.files import open_files
 from fastgm.data.matching import matched
-from fastgm.data.objects import object_rows
-from fastgm.data.paths import is_paths
+from fastgm.data.readers.files import open_files
+from fastgm.data.readers.objects import object_rows
+from fastgm.data.readers.paths import is_paths
 from fastgm.data.reference_files import is_reference_file, read_reference
-from fastgm.data.remembering import FingerprintedRows, RememberingRows
 from fastgm.data.rows import ArrayRows, Rows, check_samples
+from fastgm.data.sample_sets import FingerprintedSet, SampleSet
 from fastgm.errors import InputError
 
 # An array-like, a path, a list of paths, or a reference.
@@ -23,13 +23,13 @@ def as_rows(samples: Samples, name: str) -> Rows:
     if type(samples) is np.ndarray:
         check_samples(name, samples.shape, samples.dtype)
         rows = ArrayRows(name, samples)
-    elif isinstance(samples, FingerprintedRows):
+    elif isinstance(samples, FingerprintedSet):
         rows = samples.checked()
     elif isinstance(samples, Rows):
         rows = samples
     elif is_reference_file(samples):
         saved = read_reference(samples).rows
-        rows = RememberingRows(saved.parent, saved.memo)
+        rows = SampleSet(saved.parent, saved.store)
     elif is_paths(samples):
         rows = open_files(samples, name)
     else:

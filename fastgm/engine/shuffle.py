@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
-from fastgm.engine.plan import blocks
+from fastgm.engine.pairs.plan import blocks
 from fastgm.tiles.exact import STRETCH
 
 MOST_WINDOW_ROWS, MOST_WINDOW_ENTRIES = 2**15, 2**23

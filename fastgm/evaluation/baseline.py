@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.remembering import RememberingRows
-from fastgm.engine import settings
-from fastgm.engine.memo import Arrays, remember
+from fastgm.data.sample_sets import SampleSet
+from fastgm.engine.tasks import settings
 from fastgm.errors import InputError, whole_number
 from fastgm.evaluation.families import FAMILIES, Options, estimates_in, settings_of
 from fastgm.evaluation.report import Matched
@@ -23,6 +22,7 @@ from fastgm.results import Estimate
 # By default the sides are kept small enough to add little to the time of a large run.
 DEFAULT_ENTRIES, DEFAULT_LEAST_ROWS, DEFAULT_MOST_ROWS = 2**21, 1000, 10_000
 FEWEST_ROWS = 20
+Arrays = dict[str, np.ndarray]
 
 
 def baseline_limit(baseline: bool | int | str, real: Rows) -> int:
@@ -40,13 +40,13 @@ def baseline_limit(baseline: bool | int | str, real: Rows) -> int:
 class Baseline:
     """Two disjoint random parts of the real rows, of `size` each. Its work is kept in their memo."""
 
-    def __init__(self, real: RememberingRows, size: int, seed: int) -> None:
+    def __init__(self, real: SampleSet, size: int, seed: int) -> None:
         self.size, self.seed = size, seed
         chosen = np.random.default_rng([seed, 0]).choice(len(real), 2 * size, replace=False)
         first, self.stand_in = (real.select(np.sort(part)) for part in chosen.reshape(2, -1))
         # Named by the rows as well as the seed, since another version of NumPy may draw other rows.
         digest = hashlib.sha256(chosen.astype("<i8").tobytes()).hexdigest()[:16]
-        self.anchor = RememberingRows(first, _Prefixed(real.memo, f"baseline/{seed}/{digest}/"))
+        self.anchor = SampleSet(first, real.store.section(f"baseline/{seed}/{digest}"))
 
     def scores(self, names: Sequence[str], options: Options) -> dict[str, Estimate]:
         return self._estimates(
@@ -55,7 +55,7 @@ class Baseline:
 
     def beside(self, generated: Rows, names: Sequence[str], options: Options) -> Matched:
         chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), self.size, replace=False)
-        part = RememberingRows(generated.select(np.sort(chosen)), {})
+        part = SampleSet(generated.select(np.sort(chosen)))
         found = {family: self._score(family, part, options) for family in _families(names)}
         return Matched(
             size=self.size, scores=self._estimates(names, found), baseline=self.scores(names, options)
@@ -63,7 +63,10 @@ class Baseline:
 
     def _remembered(self, family: str, options: Options) -> Arrays:
         key = f"scores/{family}/{settings_of(family, options)!r}/{settings.current().precision}"
-        return remember(self.anchor, key, lambda: self._score(family, self.stand_in, options))
+        entries, key = self.anchor.store.entries, self.anchor.store.prefix + key
+        if key not in entries:
+            entries[key] = self._score(family, self.stand_in, options)
+        return entries[key]
 
     def _score(self, family: str, rows: Rows, options: Options) -> Arrays:
         """Each score's value and, where it has one, its error."""
@@ -90,19 +93,3 @@ class Baseline:
 def _families(names: Sequence[str]) -> list[str]:
     # The baseline for memorisation is the holdout.
     return [family for family in families_of(names) if family != "memorization"]
-
-
-class _Prefixed:
-    """A corner of a memo."""
-
-    def __init__(self, memo: dict[str, Arrays], prefix: str) -> None:
-        self.memo, self.prefix = memo, prefix
-
-    def __contains__(self, key: str) -> bool:
-        return self.prefix + key in self.memo
-
-    def __getitem__(self, key: str) -> Arrays:
-        return self.memo[self.prefix + key]
-
-    def __setitem__(self, key: str, entry: Any) -> None:
-        self.memo[self.prefix + key] = entry

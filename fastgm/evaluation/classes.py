@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgm.evaluation.report import ClassCoverage
-from fastgm.metrics.prdc import PRDC
+from fastgm.metrics.fidelity.prdc import PRDC
 
 STANDARD_ERRORS = 3
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
-from fastgm.data.paths import is_path
+from fastgm.data.readers.paths import is_path
 from fastgm.data.reading import listing, reading
 from fastgm.errors import InputError
 from fastgm.evaluation.report import FORMAT, FORMAT_VERSION, Part, Report

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from fastgm.data import Rows
-from fastgm.engine import settings
-from fastgm.engine.progress import in_words
-from fastgm.engine.survey import sample
+from fastgm.data.sampling import sample
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.progress import in_words
 from fastgm.evaluation.families import FAMILIES, Options, work_of
 
 # In multiply-adds. Less work than this takes seconds, and is not worth a trial.

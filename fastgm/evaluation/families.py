@@ -9,12 +9,12 @@ import numpy as np
 
 import fastgm as gm
 from fastgm.data import Rows
-from fastgm.engine.plan import work
+from fastgm.engine.pairs.plan import work
 from fastgm.errors import one_of, positive_number, whole_number
 from fastgm.evaluation.scores import SCORES
 from fastgm.kernels import Energy, Gaussian, Kernel, Polynomial
+from fastgm.metrics.fidelity.prdc import TIES
 from fastgm.metrics.mmd.estimate import ESTIMATORS
-from fastgm.metrics.prdc import TIES
 from fastgm.results import Estimate, Result
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, as_rows
+from fastgm.data.fingerprints import sampled_fingerprint
 from fastgm.data.matching import matched
-from fastgm.data.paths import is_path
+from fastgm.data.readers.paths import is_path
 from fastgm.errors import InputError
-from fastgm.evaluation.report import SetSummary, fingerprint
-from fastgm.metrics.frechet import ready_moments
-from fastgm.metrics.moments import MeanAndCovariance
+from fastgm.evaluation.report import SetSummary
+from fastgm.metrics.moments.accumulator import MeanAndCovariance
+from fastgm.metrics.moments.frechet import ready_moments
 
 # Bytes reach about 90 times as far as standardised pixels, and 255 times as far as those in [0, 1].
 SCALE_RATIO = 50
@@ -57,10 +58,10 @@ class Input:
 
     def summary(self) -> SetSummary:
         if self.moments and self.rows is None:
-            rows, digest = None, fingerprint(self.moments.mean)
+            rows, digest = None, sampled_fingerprint(self.moments.mean)
         else:
             rows = self.samples.section(0, len(self.samples))
-            digest = fingerprint(rows)
+            digest = sampled_fingerprint(rows)
         return SetSummary(
             name=self.name,
             size=self.count,

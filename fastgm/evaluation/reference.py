@@ -9,22 +9,24 @@ from typing import Any, Self
 import numpy as np
 
 from fastgm.data import Samples, as_rows
-from fastgm.data.paths import find_files, is_paths
+from fastgm.data.fingerprints import fingerprint_of
+from fastgm.data.readers.paths import find_files, is_paths
 from fastgm.data.reference_files import absolute_sources, is_reference_file, read_reference, write_reference
-from fastgm.data.remembering import FingerprintedRows, fingerprint_of
+from fastgm.data.sample_sets import FingerprintedSet
+from fastgm.data.sampling import sample
+from fastgm.data.work import Store
 from fastgm.data.writing import replacing
-from fastgm.engine.survey import sample
 from fastgm.errors import InputError, whole_number
 from fastgm.evaluation.run import Evaluation
-from fastgm.metrics.frechet import refuse_images_beside_moments
-from fastgm.metrics.moments import MOMENTS_KEY, moments_of
+from fastgm.metrics.moments.accumulator import FactoredMoments, moments_of
+from fastgm.metrics.moments.frechet import refuse_images_beside_moments
 
 # Beyond this, a covariance is written out only if it was computed anyway.
 WIDEST_SIGMA = 8192
 STAND_IN_ROWS = 256
 
 
-class Reference(FingerprintedRows):
+class Reference(FingerprintedSet):
     """Real samples with their own work done: moments, bandwidth, self-sums, radii and the baseline.
 
     Every metric accepts it, or the path that it was saved to, in place of the real samples, and gives
@@ -57,15 +59,15 @@ class Reference(FingerprintedRows):
     def _open(self, real: Samples) -> None:
         self.sources: list[str] | None
         if isinstance(real, Reference):
-            super().__init__(real.checked().parent, dict(real.memo), real.fingerprint)
+            super().__init__(real.checked().parent, Store(dict(real.store.entries)), real.fingerprint)
             self.sources = real.sources
         elif is_reference_file(real):
             saved, self.sources = read_reference(real)
-            super().__init__(saved.parent, saved.memo, saved.fingerprint)
+            super().__init__(saved.parent, saved.store, saved.fingerprint)
         else:
             refuse_images_beside_moments(real)
             rows = as_rows(real, "real")
-            super().__init__(rows, {}, fingerprint_of(rows))
+            super().__init__(rows, Store(), fingerprint_of(rows))
             self.sources = absolute_sources(real) if is_paths(real) else None
 
     def prepare(self, *, metrics: str | Iterable[str] | None = None, **options: Any) -> None:
@@ -90,7 +92,7 @@ class Reference(FingerprintedRows):
         with replacing(path, inputs=files) as file:
             yield
             rows, extras = self.checked(), dict[str, np.ndarray]()
-            if MOMENTS_KEY in self.memo and self.width <= max(WIDEST_SIGMA, len(self)):
+            if self.stored(FactoredMoments()) and self.width <= max(WIDEST_SIGMA, len(self)):
                 extras["mu"], extras["sigma"] = moments_of(rows)
             write_reference(file, folder, self, self.sources, extras)
 

@@ -1,6 +1,5 @@
 """What `evaluate` returns. It holds results and computes none."""
 
-import hashlib
 import json
 import math
 import numbers
@@ -9,28 +8,17 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import fastgm as gm
 from fastgm.data import Rows
+from fastgm.data.fingerprints import sampled_fingerprint
 from fastgm.data.reading import listing
 from fastgm.data.writing import replacing
-from fastgm.engine.survey import sample_indices
 from fastgm.errors import InputError, one_of
 from fastgm.evaluation.scores import SCORES
 from fastgm.evaluation.text import report_text
 from fastgm.results import Estimate, Result
 
 FORMAT, FORMAT_VERSION = "fastgm report", 1
-SUMMARY_ENTRIES, LEAST_SUMMARY_ROWS = 2**18, 8
-
-
-def fingerprint(values: Rows | np.ndarray) -> str:
-    """For rows, of a sample. That tells sets apart, without another pass over a large one."""
-    if isinstance(values, Rows):
-        size = max(SUMMARY_ENTRIES // values.width, LEAST_SUMMARY_ROWS)
-        values = values.take(sample_indices(len(values), size))
-    return hashlib.sha256(values.astype(np.float64).tobytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -60,7 +48,7 @@ class SetSummary(Part):
 
     def require_unchanged(self) -> None:
         """The rows are the caller's own array or file, which may have been reused since."""
-        if self._rows is not None and fingerprint(self._rows) != self.fingerprint:
+        if self._rows is not None and sampled_fingerprint(self._rows) != self.fingerprint:
             raise InputError(f"{self.name} has changed since it was scored")
 
     def __getstate__(self) -> dict[str, Any]:

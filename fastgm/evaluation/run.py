@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fastgm.data import Rows, Samples, as_labels
-from fastgm.data.remembering import RememberingRows
-from fastgm.engine import settings
-from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.data.sample_sets import SampleSet
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.tasks import settings
 from fastgm.errors import InputError
 from fastgm.evaluation.baseline import FEWEST_ROWS, Baseline, baseline_limit
 from fastgm.evaluation.classes import class_coverage
@@ -17,13 +17,13 @@ from fastgm.evaluation.inputs import Input, aligned, open_models, scale_notes
 from fastgm.evaluation.report import Matched, ModelReport, Report
 from fastgm.evaluation.scores import SCORES, chosen_scores, families_of
 from fastgm.kernels import Kernel
-from fastgm.metrics.balls import own_nearest
-from fastgm.metrics.bandwidth import resolve_kernel
-from fastgm.metrics.covariance import require_matrix_memory
-from fastgm.metrics.frechet import refuse_images_beside_moments
-from fastgm.metrics.memorization import CopyDetector
+from fastgm.metrics.copying.memorization import CopyDetector
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.quadratic import mmd_and_kid
-from fastgm.metrics.neighbors import checked_k
+from fastgm.metrics.moments.covariance import require_matrix_memory
+from fastgm.metrics.moments.frechet import refuse_images_beside_moments
+from fastgm.metrics.neighbors.balls import own_nearest
+from fastgm.metrics.neighbors.nearest import checked_k
 from fastgm.results import Estimate
 
 
@@ -144,8 +144,8 @@ class Evaluation:
         return f"done/{family}/{settings_of(family, self.options)!r}"
 
     def _mark_done(self, family: str) -> None:
-        if FAMILIES[family].remembers and isinstance(self.real.rows, RememberingRows):
-            self.real.rows.memo[self._done_key(family)] = {}
+        if FAMILIES[family].remembers and isinstance(self.real.rows, SampleSet):
+            self.real.rows.store.entries[self._done_key(family)] = {}
 
     def _works(self) -> dict[str, float]:
         n, width = len(self.real.layout), self.real.layout.width
@@ -159,7 +159,9 @@ class Evaluation:
             elif self.holdout:
                 sizes += [(n, len(self.holdout.layout)), *((len(self.holdout.layout), m) for m in others)]
             works[family] = sum(work_of(family, self.options, *pair, width).rest for pair in sizes)
-            if self._done_key(family) not in getattr(self.real.rows, "memo", ()):
+            if self._done_key(family) not in (
+                self.real.rows.store.entries if self.real.rows and self.real.rows.store else ()
+            ):
                 works[family] += work_of(family, self.options, n, others[0], width).real
         return works
 
@@ -265,7 +267,7 @@ class Evaluation:
         )
 
     def _matched(self, model: Input, options: Options) -> Matched | None:
-        if not isinstance(self.real.rows, RememberingRows) or model.rows is None:
+        if not isinstance(self.real.rows, SampleSet) or model.rows is None:
             return None
         if size := self._matched_size(model.rows):
             try:
@@ -281,5 +283,5 @@ class Evaluation:
         return {name: scores[name] for name in self.metrics if name in scores}
 
 
-def _remembering(rows: Rows) -> RememberingRows:
-    return rows if isinstance(rows, RememberingRows) else RememberingRows(rows, {})
+def _remembering(rows: Rows) -> SampleSet:
+    return rows if isinstance(rows, SampleSet) else SampleSet(rows)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fastgm.data import Rows
-from fastgm.engine.runner import run_tasks
+from fastgm.engine.tasks.runner import run_tasks
 
 Part = TypeVar("Part")
 Total = TypeVar("Total")

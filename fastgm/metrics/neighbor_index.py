@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import ArrayRows, Samples, as_rows, matching_rows
-from fastgm.engine.packed_rows import PackedRows, copied
-from fastgm.engine.passes import run_pass
-from fastgm.engine.pilot import Pilot
-from fastgm.engine.search import in_ascending_order
-from fastgm.engine.settings import require_memory
-from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.engine.pairs.packed_rows import PackedRows, copied
+from fastgm.engine.pairs.passes import run_pass
+from fastgm.engine.pairs.pilot import Pilot
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.search.nearest import in_ascending_order
+from fastgm.engine.tasks.settings import require_memory
 from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of
-from fastgm.metrics.neighbors import METRICS, Neighbors, checked_k
+from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, checked_k
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.nearest import Nearest
 

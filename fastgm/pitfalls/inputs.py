@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from fastgm.data import Rows, Samples, as_labels, as_rows, matching_rows
-from fastgm.data.paths import is_path
+from fastgm.data.readers.paths import is_path
 from fastgm.data.reading import reading
-from fastgm.engine.settings import require_memory
-from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError
 from fastgm.metrics.images.windows import Layout
 

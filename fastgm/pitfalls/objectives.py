@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastgm as gm
-from fastgm.metrics.mixture_density import Mixture
+from fastgm.metrics.likelihood.mixture_density import Mixture
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset
 

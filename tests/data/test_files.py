@@ -6,7 +6,8 @@ import numpy as np
 import psutil
 import pytest
 
-from fastgm.data import as_labels, as_rows, decoded, stored_moments
+from fastgm.data import as_labels, as_rows, stored_moments
+from fastgm.data.readers import decoded
 from fastgm.errors import InputError
 from tests.data.checks import assert_refused, assert_rows, everything, open_under
 

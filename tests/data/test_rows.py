@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastgm.data import ArrayRows, as_labels, as_rows, concatenate, mapped, matching_rows
+from fastgm.data import ArrayRows, as_labels, as_rows, concatenate, matching_rows
+from fastgm.data.readers import mapped
 from fastgm.errors import InputError
 from tests.data.checks import assert_refused, assert_rows, shipped
 

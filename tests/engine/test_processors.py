@@ -12,7 +12,7 @@ from fastgm.simd.processor import LEVEL, LEVELS, enabled_features
 
 SCRIPT = """
 import fastgm as gm
-from fastgm.engine import survey
+from fastgm.engine.pairs import survey
 from fastgm.simd.processor import LEVEL
 from tests import promises
 from tests.hard_inputs import hard_pair

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastgm as gm
 from fastgm.data import as_rows
-from fastgm.engine.sums import log_sums
+from fastgm.engine.sums.log_sums import log_sums
 from tests import naive, promises
 from tests.hard_inputs import HARD_INPUTS, hard_pair
 

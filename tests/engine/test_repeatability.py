@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
-from fastgm.engine.plan import plan_pass
+from fastgm.engine.pairs.plan import plan_pass
 from fastgm.tiles.formats import INT16
 from fastgm.tiles.sweep import Pairs
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastgm.cli import main
-from fastgm.engine import passes
+from fastgm.engine.pairs import passes
 
 
 @pytest.fixture

@@ -138,7 +138,7 @@ def test_stored_moments_serve_the_frechet_distance_alone(sets, files):
 
 
 def test_frechet_distance_that_cannot_fit_is_left_out_unless_asked_for(sets, monkeypatch):
-    monkeypatch.setattr("fastgm.metrics.covariance.WORKING_MATRICES", 10**15)
+    monkeypatch.setattr("fastgm.metrics.moments.covariance.WORKING_MATRICES", 10**15)
     report = gm.evaluate(*sets[:2])
     assert "frechet" not in report and "left out" in report.notes[0]
     with pytest.raises(gm.InputError, match="second moments"):

@@ -142,7 +142,7 @@ def test_failed_save_leaves_the_old_file(sets, files, monkeypatch):
 def test_missing_and_unknown_entries_mean_computing_again(sets, files):
     def damage(manifest, arrays):
         manifest["memo"]["from the future"] = {"value": "mu"}
-        del arrays[manifest["memo"]["moments"]["factor"]], manifest["memo"]["median"]
+        del arrays[manifest["memo"]["moments@1"]["factor"]], manifest["memo"]["median@1"]
 
     gm.Reference(sets[0]).save("reference.npz")
     rewrite("reference.npz", damage)

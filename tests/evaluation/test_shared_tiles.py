@@ -53,7 +53,7 @@ def test_kid_keeps_its_promise_and_mmd_its_bits(rng, shared_tasks, case, shift):
 def test_reference_holds_the_shared_work(rng, shared_tasks):
     real, generated = rng.normal(size=(2, 1200, 128))
     reference = gm.Reference(real)
-    stored = set(reference.memo)
+    stored = set(reference.store.entries)
     assert gm.evaluate(reference, generated).to_dict() == gm.evaluate(real, generated).to_dict()
     assert gm.kid(reference, generated).value == gm.kid(real, generated).value
-    assert shared_tasks and set(reference.memo) == stored
+    assert shared_tasks and set(reference.store.entries) == stored

@@ -8,6 +8,7 @@ import pytest
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import ArrayRows
+from fastgm.data.sample_sets import SampleSet
 from tests import naive
 
 
@@ -17,11 +18,10 @@ def pair(rng):
 
 
 def test_kid_uses_all_rows_and_remembers_the_real_set(pair):
-    real = ArrayRows("real", pair[0])
-    real.memo = {}
+    real = SampleSet(ArrayRows("real", pair[0]))
     found = gm.kid(real, pair[1])
     assert found.value == pytest.approx(naive.mmd2(*pair, gm.Polynomial())[0], rel=1e-10)
-    assert found.name == "KID" and found.stderr > 0 and real.memo
+    assert found.name == "KID" and found.stderr > 0 and real.store.entries
 
 
 def test_kid_on_dinov2(dinov2):

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 import fastgm as gm
 from fastgm.data import as_rows
-from fastgm.engine import search
+from fastgm.engine.search import nearest as search
 from tests import naive, promises
 from tests.hard_inputs import HARD_INPUTS, hard_pair
 

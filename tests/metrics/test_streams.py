@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 import fastgm as gm
-from fastgm.metrics import streams
+from fastgm.metrics.neighbors import streams
 
 CUTS = st.lists(st.integers(1, 96), min_size=1, max_size=12, unique=True).map(sorted)
 

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastgm.engine import settings
+    from fastgm.engine.tasks import settings
     from fastgm.jit import cache_folder
     from fastgm.simd.processor import LEVEL, PROCESSOR_NAME
     from fastgm.tiles.formats import SCREEN_FORMATS, SUM_FORMATS

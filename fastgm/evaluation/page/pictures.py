@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.survey import sample_indices
+from fastgm.data.sampling import sample_indices
 
 SHORTEST_SIDE, LARGEST_LOSSLESS_SIDE, THUMBNAIL_SIDE = 8, 64, 128
 SAMPLED_ROWS, LEAST_CORRELATION = 64, 0.5

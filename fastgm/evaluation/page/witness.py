@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.remembering import RememberingRows
-from fastgm.engine.passes import pair_matrix
+from fastgm.data.sample_sets import SampleSet
+from fastgm.data.sampling import sample
+from fastgm.engine.pairs.passes import pair_matrix
+from fastgm.engine.pairs.survey import choose_frame
 from fastgm.engine.shuffle import Fetched
-from fastgm.engine.sums import weighted_sums
-from fastgm.engine.survey import choose_frame, sample
+from fastgm.engine.sums.weighted import weighted_sums
 from fastgm.kernels import Kernel
-from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.witness import mmd_witness_rows
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
@@ -70,7 +71,7 @@ def witness_maps(real: "SetSummary", models: Sequence["ModelReport"]) -> list[Wi
         return []
     size = min(max(MOST_ENTRIES // real.features, LEAST_ROWS), MOST_ROWS)
     # Read once, since image files would be decoded again for every pass.
-    few = RememberingRows(Fetched(sample(real.rows, size)), {})
+    few = SampleSet(Fetched(sample(real.rows, size)))
     plane = PrincipalPlane(few)
     spreads: dict[Kernel, float] = {}
     maps = []

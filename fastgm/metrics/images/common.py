@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, Samples, matching_rows
-from fastgm.engine.survey import choose_frame, lengths_of
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.metrics.blocks import row_blocks
 from fastgm.metrics.images.windows import Layout
 from fastgm.results import Result

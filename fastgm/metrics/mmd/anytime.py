@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, concatenate
-from fastgm.engine.plan import LANE_STEP, LEAST_TASK_WORK, work
-from fastgm.engine.runner import run_tasks
+from fastgm.data.sampling import sample
+from fastgm.engine.pairs.plan import LANE_STEP, LEAST_TASK_WORK, work
+from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.shuffle import Fetched, picked, random_parts
-from fastgm.engine.survey import lengths_of, sample
-from fastgm.engine.two_sample import (
+from fastgm.engine.sums.two_sample import (
     PILOT_ROWS,
     MatrixMoments,
     choose_packing,
     moments_between,
     moments_within,
 )
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result

@@ -6,15 +6,15 @@ import math
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.plan import blocks
+from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.shuffle import Fetched, Window, block_windows, plan_block_windows
-from fastgm.engine.two_sample import choose_packing
+from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.linear import checked_values
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
-from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.exact import exact_pairs
 
 # Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.

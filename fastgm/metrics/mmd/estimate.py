@@ -8,8 +8,8 @@ import numpy as np
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.errors import InputError, generator, one_of
 from fastgm.kernels import Kernel
-from fastgm.metrics.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.anytime import anytime_mmd
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.block import block_mmd
 from fastgm.metrics.mmd.linear import linear_mmd
 from fastgm.metrics.mmd.quadratic import quadratic_mmd

@@ -6,13 +6,13 @@ import math
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.shuffle import Window, window_size, windows
-from fastgm.engine.survey import choose_frame, lengths_of
-from fastgm.engine.two_sample import with_sum
+from fastgm.engine.sums.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
-from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.exact import exact_quartets
 
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, Samples
+from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.shuffle import Fetched, picked
-from fastgm.engine.survey import lengths_of
-from fastgm.engine.two_sample import choose_packing
+from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Energy, Gaussian, Kernel, Polynomial
-from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.estimate import mmd2, two_samples
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
 from fastgm.metrics.mmd.result import MMD, mmd_result
-from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.frame import Frame, padded
 from fastgm.tiles.packing import Packing
 

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, Samples, concatenate
-from fastgm.engine import settings
-from fastgm.engine.passes import pair_matrix
+from fastgm.data.sampling import sample
+from fastgm.engine.pairs.passes import pair_matrix
+from fastgm.engine.pairs.survey import is_small
 from fastgm.engine.shuffle import Fetched, picked, random_parts
-from fastgm.engine.survey import is_small, sample
-from fastgm.engine.two_sample import choose_packing
+from fastgm.engine.sums.two_sample import choose_packing
+from fastgm.engine.tasks import settings
 from fastgm.errors import generator, one_of, whole_number
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Gaussian, Kernel
-from fastgm.metrics.bandwidth import positive_squared_distances, resolve_kernel
+from fastgm.metrics.mmd.bandwidth import positive_squared_distances, resolve_kernel
 from fastgm.metrics.mmd.estimate import only_for, two_samples
 from fastgm.metrics.mmd.relabel import Method, relabelled_mmd
 from fastgm.metrics.mmd.result import require_finite
-from fastgm.metrics.running_mean import RunningMean, mean_over_tasks
+from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.results import Estimate
 from fastgm.tiles.formats import FLOAT64, SUM_FORMATS
 from fastgm.tiles.packing import Packing

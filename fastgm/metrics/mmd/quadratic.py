@@ -3,12 +3,18 @@
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.shared_tiles import shared_matrices
-from fastgm.engine.survey import lengths_of
-from fastgm.engine.two_sample import MatrixMoments, choose_packing, moments_between, moments_within, with_sum
+from fastgm.engine.pairs.survey import lengths_of
+from fastgm.engine.sums.shared_tiles import shared_matrices
+from fastgm.engine.sums.two_sample import (
+    MatrixMoments,
+    choose_packing,
+    moments_between,
+    moments_within,
+    with_sum,
+)
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel, Polynomial
-from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.variance import Side, feature_variance, mmd_variance
 from fastgm.tiles.packing import Packing

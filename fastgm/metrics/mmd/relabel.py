@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
-from fastgm.engine.checkpoint import run_resumable
-from fastgm.engine.passes import Block
-from fastgm.engine.plan import blocks
-from fastgm.engine.runner import stop_flag
-from fastgm.engine.settings import require_memory
+from fastgm.engine.pairs.passes import Block
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.tasks.checkpoint import run_resumable
+from fastgm.engine.tasks.runner import stop_flag
+from fastgm.engine.tasks.settings import require_memory
 from fastgm.formulas import Formula
 from fastgm.reductions.label_sums import KernelBlockState, LabelSumsState, draw_labels
 from fastgm.tiles.formats import FLOAT64, Format

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgm.errors import InputError
 from fastgm.kernels import BandwidthKernel, Kernel
-from fastgm.metrics.running_mean import RunningMean
+from fastgm.metrics.mmd.running_mean import RunningMean
 from fastgm.results import Estimate, jsonable
 
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows
 from fastgm.data.matching import matched
-from fastgm.engine.plan import blocks
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.shuffle import Window, window_size
-from fastgm.engine.survey import choose_frame, lengths_of
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Gaussian, Kernel
-from fastgm.metrics.bandwidth import MEDIAN_ROWS, resolve_kernel
+from fastgm.metrics.mmd.bandwidth import MEDIAN_ROWS, resolve_kernel
 from fastgm.metrics.mmd.block import block_terms
 from fastgm.metrics.mmd.linear import linear_terms
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
-from fastgm.metrics.running_mean import RunningMean
+from fastgm.metrics.mmd.running_mean import RunningMean
 
 # How far one side may run ahead of the other.
 MOST_WAITING_ENTRIES = 2**25

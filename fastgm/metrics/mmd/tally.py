@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgm.engine.two_sample import MatrixMoments
+from fastgm.engine.sums.two_sample import MatrixMoments
 from fastgm.metrics.mmd.variance import Side, mmd_variance
 
 ACROSS = 2

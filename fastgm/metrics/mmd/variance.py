@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.survey import sample_indices
-from fastgm.engine.two_sample import with_sum
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.sums.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.tiles.exact import exact_pairs

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Samples, concatenate, matching_rows
-from fastgm.engine.sums import weighted_sums
-from fastgm.engine.two_sample import MatrixMoments, choose_packing
+from fastgm.engine.sums.two_sample import MatrixMoments, choose_packing
+from fastgm.engine.sums.weighted import weighted_sums
 from fastgm.errors import whole_number
 from fastgm.kernels import Kernel
-from fastgm.metrics.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.estimate import two_samples
 from fastgm.metrics.mmd.quadratic import three_matrices
 from fastgm.metrics.mmd.result import require_finite

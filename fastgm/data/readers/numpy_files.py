@@ -1,0 +1,154 @@
+"""`.npy` and `.npz` files. Headers are read by NumPy; pickles are never read."""
+
+import itertools
+import operator
+import struct
+import zipfile
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from fastgm.data.readers.decoded import DecodedRows, rows_per_block, spill
+from fastgm.data.readers.mapped import Layout, MappedRows
+from fastgm.data.reading import MOMENT_KEYS, choose_key
+from fastgm.data.rows import Rows, check_samples, is_real
+from fastgm.errors import InputError
+
+# A zip member's local header ends with the lengths of the two fields that precede its data.
+LOCAL_HEADER = struct.Struct("<26xHH")
+DEFLATE_MAX_RATIO = 1032
+
+
+def open_npy(path: Path, key: str | None) -> Rows:
+    return MappedRows(str(path), path, _npy_layout(path, key))
+
+
+def npy_labels(path: Path, key: str | None) -> np.ndarray:
+    _npy_layout(path, key)
+    return np.load(path, allow_pickle=False)
+
+
+def open_npz(path: Path, key: str | None) -> Rows:
+    with zipfile.ZipFile(path) as archive:
+        layouts = _layouts(archive)
+        key = choose_key(str(path), key, _described(layouts))
+        name, layout = f"{path}:{key}", layouts[key]
+        member = _checked_member(archive, key, layout)
+    check_samples(name, layout.shape, layout.dtype)
+    if member.compress_type != zipfile.ZIP_STORED:
+        decode = partial(_inflate, path.absolute(), member.filename, layout)
+        return DecodedRows(name, layout.shape, layout.dtype, decode, None)
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        lengths = LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))
+        layout = replace(layout, offset=file.tell() + sum(lengths) + layout.offset)
+    layout.require_within(path.stat().st_size, name)
+    return MappedRows(name, path, layout)
+
+
+def npz_labels(path: Path, key: str | None) -> np.ndarray:
+    with zipfile.ZipFile(path) as archive:
+        layouts = _layouts(archive)
+        arrays = _described(layouts)
+        flat = {each: arrays[each] for each in arrays if len(layouts[each].shape) == 1 and key is None}
+        key = choose_key(str(path), key, flat or arrays)
+        return _load(archive, key, layouts[key])
+
+
+def npz_arrays(path: Path, keys: list[str]) -> dict[str, np.ndarray]:
+    """Those of the named arrays that the file has."""
+    with zipfile.ZipFile(path) as archive:
+        layouts = _layouts(archive)
+        return {key: _load(archive, key, layouts[key]) for key in keys if key in layouts}
+
+
+def npz_moments(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray] | None:
+    with zipfile.ZipFile(path) as archive:
+        layouts = _layouts(archive)
+        # Moments stored beside images describe features of them, so must be asked for by name.
+        if key is None and not any(len(layout.shape) > 2 for layout in layouts.values()):
+            key = "mu"
+        if key is None or key not in layouts or MOMENT_KEYS.get(key) not in layouts:
+            return None
+        mean, covariance = (_load(archive, each, layouts[each]) for each in (key, MOMENT_KEYS[key]))
+    if mean.ndim != 1 or not mean.size or covariance.shape != mean.shape * 2:
+        raise InputError(
+            f"{path} has moments of shapes {mean.shape} and {covariance.shape}, not (d,) and (d, d)"
+        )
+    if not all(is_real(moment.dtype) and np.isfinite(moment).all() for moment in (mean, covariance)):
+        raise InputError(f"{path} has moments that are not finite real numbers")
+    return mean.astype(np.float64), covariance.astype(np.float64)
+
+
+def _header(file: IO[bytes]) -> Layout:
+    major, _ = np.lib.format.read_magic(file)
+    read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    shape, fortran_order, dtype = read(file)
+    strides = tuple(itertools.accumulate(shape[:-1], operator.mul, initial=dtype.itemsize))
+    return Layout(file.tell(), shape, dtype, strides if fortran_order else None)
+
+
+def _check(layout: Layout, available: int, name: str) -> None:
+    if layout.dtype.hasobject:
+        raise InputError(f"{name} holds pickled objects, which are never loaded; save a plain array")
+    layout.require_within(available, name)
+
+
+def _npy_layout(path: Path, key: str | None) -> Layout:
+    if key is not None:
+        raise InputError(f"{path} holds a single array, so takes no :{key}")
+    with path.open("rb") as file:
+        layout = _header(file)
+        _check(layout, path.stat().st_size, str(path))
+        file.seek(layout.offset + layout.size)
+        if file.read(8).startswith(np.lib.format.MAGIC_PREFIX):
+            raise InputError(f"{path} holds several arrays, one after another; save each in its own file")
+    return layout
+
+
+def _layouts(archive: zipfile.ZipFile) -> dict[str, Layout]:
+    layouts = {}
+    for member in archive.namelist():
+        if member.endswith(".npy"):
+            with archive.open(member) as file:
+                layouts[member.removesuffix(".npy")] = _header(file)
+    return layouts
+
+
+def _described(layouts: dict[str, Layout]) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    return {key: (layout.shape, layout.dtype) for key, layout in layouts.items()}
+
+
+def _checked_member(archive: zipfile.ZipFile, key: str, layout: Layout) -> zipfile.ZipInfo:
+    member = archive.getinfo(f"{key}.npy")
+    _check(
+        layout, min(member.file_size, member.compress_size * DEFLATE_MAX_RATIO), f"{archive.filename}:{key}"
+    )
+    return member
+
+
+def _load(archive: zipfile.ZipFile, key: str, layout: Layout) -> np.ndarray:
+    with archive.open(_checked_member(archive, key, layout)) as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _inflate(path: Path, member: str, layout: Layout, spans: list[tuple[int, int]]) -> Generator[np.ndarray]:
+    step = rows_per_block(layout.shape)
+    with zipfile.ZipFile(path) as archive, archive.open(member) as file:
+        whole = None
+        if layout.strides:
+            # In Fortran order no row is complete before the end.
+            pieces = (np.frombuffer(piece, np.uint8) for piece in iter(partial(file.read, 1 << 22), b""))
+            whole = layout.view(spill(pieces, np.dtype(np.uint8)))
+        for start, stop in spans:
+            for first in range(start, stop, step):
+                part = layout.rows(first, min(first + step, stop))
+                if whole is None:
+                    file.seek(part.offset)
+                    yield np.frombuffer(file.read(part.size), part.dtype).reshape(part.shape)
+                else:
+                    yield whole[first : first + part.shape[0]]

@@ -1,0 +1,24 @@
+"""Fixed samples of a set's rows."""
+
+import functools
+
+import numpy as np
+
+from fastgm.data.rows import Rows
+
+
+def sample_indices(count: int, size: int, seed: int = 0) -> np.ndarray:
+    """At most `size` ascending indices, one from each equal stretch, so that sorted data is covered."""
+    if count <= size:
+        return np.arange(count)
+    edges = np.arange(size + 1) * count // size
+    return edges[:-1] + (_uniform(size, seed) * np.diff(edges)).astype(np.int64)
+
+
+@functools.lru_cache(maxsize=32)
+def _uniform(size: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).random(size)
+
+
+def sample(rows: Rows, size: int, seed: int = 0) -> Rows:
+    return rows if len(rows) <= size else rows.select(sample_indices(len(rows), size, seed))

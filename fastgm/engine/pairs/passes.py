@@ -1,0 +1,212 @@
+"""One pass of a reduction over the pairs of two sets of rows."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine.pairs.block_cache import BlockCache
+from fastgm.engine.pairs.packed_rows import PackedRows
+from fastgm.engine.pairs.plan import (
+    LEAST_TASK_WORK,
+    ROW_BLOCK_BYTES,
+    ROW_STEP,
+    WANTED_TASKS,
+    Plan,
+    plan_pass,
+    work,
+)
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.checkpoint import leaves, run_resumable
+from fastgm.engine.tasks.runner import TASKS_PER_THREAD, stop_flag
+from fastgm.errors import InputError
+from fastgm.reductions.base import Reduction
+from fastgm.reductions.matrix import Matrix
+from fastgm.reductions.nearest import Nearest
+from fastgm.reductions.screen import Screen
+from fastgm.tiles.formats import SCREEN_FORMATS
+from fastgm.tiles.packing import Packed, Packing
+from fastgm.tiles.sweep import Pairs, sweep
+
+# A pass with no more rows than this on either side is a pilot, not worth a cluster or a checkpoint.
+MOST_PILOT_ROWS = 1024
+# The sweep's own scratch.
+WORKSPACE_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Block:
+    """Part of a set of rows, and where it lies in the whole."""
+
+    rows: Rows
+    span: slice
+
+    @classmethod
+    def of(cls, whole: Rows, span: slice) -> "Block":
+        return cls(whole.section(span.start, span.stop), span)
+
+
+@dataclass(frozen=True)
+class PairTask:
+    lanes: Block
+    rows: Block
+    state: Any
+    # Packed ahead of need, so that reading overlaps computing.
+    upcoming: Block | None
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    """The workers' side of a pass."""
+
+    packing: Packing
+    pairs: Pairs
+    lane_cache: BlockCache
+    row_cache: BlockCache
+    # Blocks of rows that were packed before the pass, by first row.
+    ready: dict[int, Packed]
+
+    def __call__(self, task: PairTask) -> Any:
+        if self.packing.format not in SCREEN_FORMATS:
+            raise InputError(
+                f"a Dask worker's processor lacks the client's {self.packing.format.name} instructions; "
+                "run the client on the same kind of processor"
+            )
+        lanes = self.lane_cache.get(
+            (task.lanes.span.start, task.lanes.span.stop),
+            lambda: self.packing.lanes(task.lanes.rows, task.lanes.span.start),
+        )
+        rows = self._packed_rows(task.rows)
+        if task.upcoming:
+            self._packed_rows(task.upcoming)
+        sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
+        # A screen's own bounds are as large as its findings, and are not merged.
+        dropped: Any = None
+        if isinstance(task.state, Screen):
+            return task.state._replace(lanes=dropped, rows=dropped)
+        return task.state
+
+    def _packed_rows(self, block: Block) -> Packed:
+        start = block.span.start
+        return self.ready.get(start) or self.row_cache.get(
+            start, lambda: self.packing.rows(block.rows, start)
+        )
+
+
+def run_pass(
+    reduction: Reduction,
+    lanes: Rows,
+    rows: Rows,
+    *,
+    label: str,
+    pairs: Pairs = Pairs.ALL,
+    lane_bytes: int = 0,
+) -> None:
+    """Fold the pairs into the reduction. `lane_bytes` is the size of its state for one lane, if large."""
+    packing = reduction.packing
+    packed = rows if isinstance(rows, PackedRows) and rows.packing is packing else None
+    if work(len(lanes), len(rows), rows.width) <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
+        # Too short to be worth a thread.
+        packed_lanes = packing.lanes(lanes)
+        for block in packed.blocks.values() if packed else [packing.rows(rows)]:
+            spans = slice(0, len(lanes)), slice(block.start, block.start + block.size)
+            state = reduction.start(*spans)
+            sweep(packed_lanes, block, state, packing, pairs, stop_flag())
+            reduction.merge(*spans, state)
+        return
+    plan = plan_pass(len(lanes), len(rows), rows.width, packing.format, pairs, lane_bytes)
+    if packed:
+        plan = replace(plan, rows_per_task=packed.rows_per_block)
+    is_pilot = isinstance(reduction, Matrix) or max(len(lanes), len(rows)) <= MOST_PILOT_ROWS
+    current = settings.current()
+    if is_pilot or packed:
+        current = replace(current, client=None, checkpoint=None)
+    if current.client is not None and isinstance(reduction, Nearest) and pairs == Pairs.ALL:
+        plan = _for_travelling_heaps(plan, rows.width)
+    with settings.using(current):
+        _run_plan(plan, reduction, lanes, rows, label, packed.blocks if packed else {})
+
+
+def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
+    """Heaps go to a worker and back with each task, so should meet more rows on the way.
+
+    A search is exact, so the size of its tasks cannot change its result.
+    """
+    for _ in range(3):
+        enough_tasks = plan.pair_count >= WANTED_TASKS * plan.lanes_per_task * plan.rows_per_task
+        if (
+            enough_tasks
+            and plan.rows_per_task < plan.rows
+            and 2 * plan.rows_per_task * width <= ROW_BLOCK_BYTES
+        ):
+            plan = replace(plan, rows_per_task=2 * plan.rows_per_task)
+    return plan
+
+
+def _run_plan(
+    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, ready: dict[int, Packed]
+) -> None:
+    packing = reduction.packing
+    row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
+    state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
+    task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
+    task_bytes += _block_bytes(plan.lanes_per_task, lanes, packing)
+    # Lanes are copied once more as they are packed.
+    task_bytes += plan.lanes_per_task * lanes.width * packing.format.dtype.itemsize
+    # The caches have half the budget, unless one task needs more than the other half.
+    memory = settings.current().memory_budget
+    budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)
+    lane_blocks = -(-len(lanes) // plan.lanes_per_task)
+    # The row block in use and the next one are kept; lanes, which come round again, get what is left.
+    kept_row_blocks = min(budget // row_block_bytes, 2) if row_block_bytes and lane_blocks > 1 else 0
+    row_budget = kept_row_blocks * row_block_bytes
+    lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
+    # Tasks in flight can reach beyond the rows that are kept.
+    task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
+    run_resumable(
+        Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready),
+        functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=kept_row_blocks == 2),
+        lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
+        totals=reduction,
+        inputs=(plan, lanes, rows),
+        label=label,
+        total=plan.pair_count,
+        amount=lambda task: plan.pairs_in(task.lanes.span, task.rows.span),
+        task_bytes=task_bytes,
+    )
+
+
+def _block_bytes(count: int, rows: Rows, packing: Packing) -> int:
+    """Packed, and as stored, which is a copy unless the rows lie in memory as they are needed."""
+    return count * (rows.width * (packing.format.dtype.itemsize + rows.dtype.itemsize) + 24)
+
+
+def _tasks(
+    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, skipped: int, *, read_ahead: bool
+) -> Iterator[PairTask]:
+    # Tasks share their blocks as objects, so that each goes to a cluster once.
+    @functools.cache
+    def lane_block(start: int, stop: int) -> Block:
+        return Block.of(lanes, slice(start, stop))
+
+    @functools.lru_cache(2)
+    def row_block(start: int) -> Block:
+        return Block.of(rows, slice(start, min(start + plan.rows_per_task, len(rows))))
+
+    for lane_span, row_span in itertools.islice(plan, skipped, None):
+        block, upcoming = row_block(row_span.start), None
+        if read_ahead and lane_span.start == plan.lanes_per_task and row_span.stop < len(rows):
+            upcoming = row_block(row_span.stop)
+        state = reduction.start(lane_span, row_span)
+        yield PairTask(lane_block(lane_span.start, lane_span.stop), block, state, upcoming)
+
+
+def pair_matrix(packing: Packing, lanes: Rows, rows: Rows) -> np.ndarray:
+    """Squared distances or dot products as [row, lane], in packed units. For bounded samples only."""
+    matrix = Matrix(packing, len(lanes), len(rows))
+    run_pass(matrix, lanes, rows, label="sampling")
+    return matrix.values

@@ -1,0 +1,5 @@
+"""Exact searches: nearest rows, and rows inside balls."""
+
+from fastgm.engine.search.nearest import count_in_balls, find_nearest
+
+__all__ = ["count_in_balls", "find_nearest"]

@@ -1,0 +1,1 @@
+"""Kernel sums, each in the fastest number format that is accurate enough."""

@@ -1,0 +1,119 @@
+"""Sums for each query, in the fastest format that is accurate enough for that query.
+
+Rounding errors are modelled as noise, five standard deviations wide. The model is checked on a
+float64 sample of the actual data and widened where the data is worse. Queries whose result it
+cannot vouch for are done again in the next finer format.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.data.sampling import sample, sample_indices
+from fastgm.engine.pairs.passes import pair_matrix
+from fastgm.engine.pairs.pilot import PILOT_LANES, PILOT_ROWS
+from fastgm.engine.pairs.survey import is_small, lengths_of
+from fastgm.engine.tasks import settings
+from fastgm.simd.microkernels import FLOAT_CHUNK
+from fastgm.tiles.formats import FLOAT64, INT16, Format
+from fastgm.tiles.packing import LONGEST, Packing
+
+# The promise is 1e-4, of the terms' magnitudes or in nats. The rest is for exp and the additions.
+TOLERANCE = 9e-5
+# Five standard deviations of a coordinate's rounding error, over the row's length.
+INT16_NOISE, FLOAT32_NOISE = 4e-5, 1.5e-7
+# A format is worth a pass if it would settle this share of the queries.
+WORTHWHILE_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How far the tile entries of some queries can be off. All is in the frame's unit."""
+
+    packing: Packing
+    lengths: np.ndarray
+    longest_row: float
+    inflation: float = 1.0
+
+    def of_squared_distance(self, squared: np.ndarray) -> np.ndarray:
+        distance, width = np.sqrt(squared), len(self.packing.frame.centre)
+        both = np.hypot(self.lengths, np.minimum(self.lengths + distance, self.longest_row))
+        if self.packing.format == INT16:
+            error = 2 * INT16_NOISE * distance * both + (4e-7 + 1e-10 * width) * both**2
+        else:
+            error = 2 * FLOAT32_NOISE * distance * both + _summation_noise(width) * squared
+        return self.inflation * error
+
+    def of_dot_product(self) -> np.ndarray:
+        is_integer, width = self.packing.format == INT16, len(self.packing.frame.centre)
+        noise = math.sqrt(2) * INT16_NOISE if is_integer else _summation_noise(width)
+        return self.inflation * noise * self.lengths * self.longest_row
+
+
+def _summation_noise(width: int) -> float:
+    """For the worst case, in which the terms are equal."""
+    return 2e-7 + 2.2e-8 * (FLOAT_CHUNK + width / FLOAT_CHUNK)
+
+
+# Computes the results (last axis: the query) for queries against the rows with the given indices
+# (None for all), and says which queries are accurate. Without a `Rounding` all are.
+Attempt = Callable[[Packing, Rows, np.ndarray | None, Rounding | None], tuple[np.ndarray, np.ndarray]]
+
+
+def accurately(
+    attempt: Attempt, queries: Rows, rows: Rows, exact: Packing, formats: Callable[[], tuple[Format, ...]]
+) -> np.ndarray:
+    """`exact` is the float64 packing; the others differ from it only in their format."""
+    frame = exact.frame
+    if settings.current().precision == "float64" or is_small(len(queries), len(rows), rows.width):
+        return attempt(exact, queries, None, None)[0]
+    lengths, longest_row = lengths_of(queries, frame), float(lengths_of(rows, frame).max())
+    results = np.empty(0)
+    pending = np.arange(len(queries))
+    for format in formats():
+        packing = replace(exact, format=format)
+        rounding = None
+        if format != FLOAT64:
+            inflation = _rehearse(
+                attempt, queries.select(pending), rows, Rounding(packing, lengths[pending], longest_row)
+            )
+            if inflation is None:
+                continue
+            rounding = Rounding(packing, lengths[pending], longest_row, inflation)
+        found, accurate = attempt(
+            packing, queries.select(pending) if results.size else queries, None, rounding
+        )
+        if results.size:
+            results[..., pending] = found
+        else:
+            results = found
+        pending = pending[~(accurate & (lengths[pending] < LONGEST))]
+        if not len(pending):
+            break
+    return results
+
+
+def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -> float | None:
+    """Try a format on a sample. Returns the factor to widen the model by, or None if it is no use."""
+    if rounding.longest_row >= LONGEST:
+        return None
+    packing = rounding.packing
+    picked, picked_rows = (
+        sample_indices(len(queries), PILOT_LANES, seed=1),
+        sample_indices(len(rows), PILOT_ROWS),
+    )
+    queries, few_rows = queries.select(picked), sample(rows, PILOT_ROWS // 4)
+    model = Rounding(packing, rounding.lengths[picked], rounding.longest_row)
+    with np.errstate(all="ignore"):
+        truth = pair_matrix(replace(packing, format=FLOAT64), queries, few_rows)
+        truth = truth * packing.unit * packing.unit
+        allowed = model.of_squared_distance(truth) if packing.distances else model.of_dot_product()
+        excess = np.abs(pair_matrix(packing, queries, few_rows) - truth) / (allowed + 1e-30)
+    inflation = max(float(np.nanmax(excess)), 1.0)
+    widened = Rounding(packing, model.lengths, model.longest_row, inflation)
+    return (
+        inflation if attempt(packing, queries, picked_rows, widened)[1].mean() >= WORTHWHILE_SHARE else None
+    )

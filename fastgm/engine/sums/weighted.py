@@ -1,0 +1,67 @@
+"""Weighted kernel sums for each query."""
+
+import math
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine.pairs.passes import run_pass
+from fastgm.engine.pairs.pilot import formats_for
+from fastgm.engine.pairs.survey import choose_frame
+from fastgm.engine.sums.rounding import TOLERANCE, Rounding, accurately
+from fastgm.kernels import Gaussian, InverseMultiquadric, Kernel, Laplace, Polynomial
+from fastgm.reductions.weighted_sums import WeightedSums
+from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.packing import Packing
+
+# Below this, terms may have underflowed float32.
+SMALLEST_MEAN_TERM = 1e-30
+
+
+def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray) -> np.ndarray:
+    """K @ weights.T as [column, query], where `weights` is [column, row] and the kernel is resolved."""
+    # At most 1, so that float32 holds them.
+    largest = np.abs(weights).max(axis=1, keepdims=True)
+    weights = weights / np.where(largest > 0, largest, 1)
+
+    def attempt(
+        packing: Packing, lanes: Rows, picked: np.ndarray | None, rounding: Rounding | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, used = (data, weights) if picked is None else (data.select(picked), weights[:, picked])
+        reduction = WeightedSums(packing, kernel, used, len(lanes))
+        with np.errstate(all="ignore"):
+            run_pass(reduction, lanes, rows, label="kernel sums", lane_bytes=16 * reduction.sums[..., 0].size)
+            accurate = np.ones(len(lanes), bool)
+            if rounding:
+                mass = np.abs(used).sum(axis=1, keepdims=True)
+                means = reduction.magnitudes / mass
+                errors = (means * _relative_error(kernel, means, rounding)).sum(axis=0)
+                allowed = TOLERANCE * means.sum(axis=0) - TOLERANCE * SMALLEST_MEAN_TERM * len(rows) / mass
+                accurate = ((errors < allowed) | (mass == 0)).all(axis=0)
+            return reduction.sums.sum(axis=0), accurate
+
+    frame = choose_frame(data, centred=kernel.uses_distances)
+    exact = Packing(FLOAT64, frame, kernel.uses_distances, kernel.has_kink)
+    return largest * accurately(attempt, queries, data, exact, lambda: formats_for(exact, queries, data))
+
+
+def _relative_error(kernel: Kernel, means: np.ndarray, rounding: Rounding) -> np.ndarray:
+    """Of sums whose terms have these mean magnitudes, as [bandwidth, column, query].
+
+    The distance at which the kernel equals that mean bounds the distance of the terms that matter.
+    """
+    unit = rounding.packing.unit
+    scales = np.abs(kernel.formula(unit).scales)[:, None, None]
+    if isinstance(kernel, Polynomial):
+        return kernel.degree * scales * rounding.of_dot_product() / means ** (1 / kernel.degree)
+    halvings = np.maximum(-np.log2(np.maximum(means, SMALLEST_MEAN_TERM)), 0)
+    if isinstance(kernel, Gaussian):
+        return math.log(2) * scales * rounding.of_squared_distance(halvings / scales)
+    if isinstance(kernel, InverseMultiquadric):
+        # Most sensitive at r = sigma, but the error at r = 0 is magnified twice as much.
+        return (
+            scales / 4 * (rounding.of_squared_distance(1 / scales) + rounding.of_squared_distance(0 * scales))
+        )
+    distance = np.maximum(halvings, 1) / scales if isinstance(kernel, Laplace) else means / scales
+    moved = rounding.of_squared_distance(distance**2) / (2 * distance)
+    return math.log(2) * scales * moved if isinstance(kernel, Laplace) else moved / distance

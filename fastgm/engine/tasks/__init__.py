@@ -1,0 +1,1 @@
+"""Running tasks: settings, threads, clusters, progress and checkpoints."""

@@ -1,0 +1,1 @@
+"""Did the model copy its training rows?"""

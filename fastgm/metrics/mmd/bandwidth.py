@@ -1,0 +1,62 @@
+"""Fills in what a kernel leaves to the data: the median bandwidth, and the polynomial's gamma."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.data import Rows, concatenate
+from fastgm.data.sampling import sample
+from fastgm.data.work import Work
+from fastgm.engine.pairs.passes import pair_matrix
+from fastgm.engine.pairs.survey import choose_frame
+from fastgm.errors import InputError
+from fastgm.kernels import BandwidthKernel, Gaussian, Kernel, Polynomial
+from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.packing import Packing
+
+MEDIAN_ROWS = 1000
+
+
+class Median(NamedTuple):
+    value: np.ndarray
+
+
+class MedianDistance(Work[Median]):
+    name, version, result = "median", 1, Median
+
+    def compute(self, rows: Rows) -> Median:
+        return Median(np.array(_median(rows)))
+
+
+def resolve_kernel(kernel: Kernel | None, reference: Rows, other: Rows | None = None) -> Kernel:
+    """The median comes from `reference` alone where it can, so that all models share a kernel."""
+    kernel = Gaussian() if kernel is None else kernel
+    if not isinstance(kernel, Kernel):
+        raise InputError(f"kernel must be a kernel such as fastgm.Gaussian(2.0), not {kernel!r}")
+    if isinstance(kernel, Polynomial) and kernel.gamma is None:
+        return dataclasses.replace(kernel, gamma=1 / reference.width)
+    if isinstance(kernel, BandwidthKernel) and kernel.sigma == "median":
+        median = float(reference.work(MedianDistance()).value)
+        if not median and other is not None:
+            median = _median(
+                concatenate([sample(side, MEDIAN_ROWS // 2) for side in (reference, other)], "x and y")
+            )
+        return kernel.with_sigma(median or 1.0)
+    return kernel
+
+
+def positive_squared_distances(rows: Rows) -> np.ndarray:
+    """Within a fixed subsample. Each pair appears twice."""
+    few = sample(rows, MEDIAN_ROWS)
+    squared = pair_matrix(Packing(FLOAT64, choose_frame(few)), few, few)
+    return squared[squared > 0]
+
+
+def _median(rows: Rows) -> float:
+    squared = positive_squared_distances(rows)
+    if not len(squared):
+        return 0.0
+    half = len(squared) // 2
+    squared.partition(half)
+    return float(np.sqrt(squared[:half].max()) + np.sqrt(squared[half])) / 2

@@ -1,0 +1,1 @@
+"""Means and covariances, and the scores that follow from them."""

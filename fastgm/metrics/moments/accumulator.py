@@ -1,0 +1,240 @@
+"""The mean and covariance of a stream of rows, in float64."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
+from fastgm.data.matching import matched
+from fastgm.data.work import Work
+from fastgm.errors import InputError
+from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
+from fastgm.metrics.moments.covariance import computed_factor, require_matrix_memory, stored_factor
+from fastgm.results import Result
+from fastgm.tiles.centring import centred_block
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class MeanAndCovariance(Result):
+    """A mean and a covariance over count - 1. Unpacks as that pair. Stored moments have no `count`."""
+
+    count: int | None
+    _layout: Rows  # No rows: just the name, sample shape and column names.
+    _origin: np.ndarray  # The mean is origin + offset, kept apart so that a large origin costs no digits.
+    _offset: np.ndarray
+    _covariance: np.ndarray | None = None
+    _scaled_rows: np.ndarray | None = None  # Stands in for the covariance while it is the smaller.
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._origin + self._offset
+
+    @property
+    def covariance(self) -> np.ndarray:
+        if self._covariance is not None:
+            return self._covariance.copy()
+        require_matrix_memory(self._layout.width, self._layout.width, self._layout.name)
+        return self.factor.T @ self.factor
+
+    @functools.cached_property
+    def factor(self) -> np.ndarray:
+        """F with F.T @ F = covariance. Computed once."""
+        if self._covariance is None:
+            assert self._scaled_rows is not None
+            return self._scaled_rows
+        if self.count is None:
+            return stored_factor(self._covariance, self._layout.name)
+        return computed_factor(self._covariance)
+
+    def mean_minus(self, other: "MeanAndCovariance") -> np.ndarray:
+        """The difference of the means, which must be of the same features."""
+        _require_same_features(self._layout, other._layout)
+        return (self._origin - other._origin) + (self._offset - other._offset)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.mean, self.covariance))
+
+    def __repr__(self) -> str:
+        return f"MeanAndCovariance(count={self.count}, features={self._layout.width})"
+
+
+def given_moments(mean: np.ndarray, covariance: np.ndarray, name: str) -> MeanAndCovariance:
+    """Moments that were computed elsewhere, as float64 arrays."""
+    if mean.ndim != 1 or covariance.shape != mean.shape * 2:
+        raise InputError(
+            f"{name} has moments of shapes {mean.shape} and {covariance.shape}, not (d,) and (d, d)"
+        )
+    if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+        raise InputError(f"{name} has NaN or infinity in its moments")
+    require_matrix_memory(len(mean), len(mean), name)
+    layout = ArrayRows(name, np.empty((0, len(mean))))
+    return MeanAndCovariance(
+        count=None, _layout=layout, _origin=mean, _offset=np.zeros_like(mean), _covariance=covariance
+    )
+
+
+class Moments:
+    """Accumulates a mean and covariance, in memory that does not grow with the number of rows.
+
+    `frechet_distance` accepts it in place of samples, and factorises the covariance only once.
+    Up to one block of the latest rows is kept, so how the rows are cut into batches changes no bit.
+    """
+
+    def __init__(self, samples: Samples = None) -> None:
+        self.count = 0
+        self._layout: Rows | None = None
+        self._sums: _Sums | None = None
+        self._waiting: list[np.ndarray] = []
+        self._computed: MeanAndCovariance | None = None
+        if samples is not None:
+            self.update(as_rows(samples, "samples"))
+
+    def update(self, batch: Samples) -> Self:
+        """Add an array, a file or a list of files. A refused batch changes nothing."""
+        rows = as_rows(batch, "batch")
+        layout = self._layout
+        if layout is None:
+            layout = _layout_of(rows, "the earlier rows" if rows.name == "batch" else rows.name)
+        rows = matched([layout, rows])[1]
+        count, size = self.count + len(rows), product_block_rows(rows.width)
+        require_matrix_memory(count, rows.width, rows.name)
+
+        sums, waiting = self._sums, self._waiting
+        if count - (sums.row_count if sums else 0) <= size:
+            waiting.append(rows.read_float64(0, len(rows)))
+        else:
+            if waiting:
+                rows = concatenate([ArrayRows(layout.name, np.concatenate(waiting)), rows], rows.name)
+            *full, last = row_blocks(rows, size)
+            sums = fold_products(_sums_of, _combined, sums, rows, full, label="moments")
+            waiting = [rows.read_float64(*last)]
+        self.count, self._layout, self._sums, self._waiting = count, layout, sums, waiting
+        self._computed = None
+        return self
+
+    def merge(self, other: "Moments") -> Self:
+        """Add the rows that `other` has seen, which stays as it is."""
+        if not isinstance(other, Moments):
+            raise InputError(f"other must be a Moments, not {type(other).__name__}")
+        if other._layout is None:
+            return self
+        layout = other._layout if self._layout is None else self._layout
+        _require_same_features(layout, other._layout)
+        sums, waiting = other._sums, np.concatenate(other._waiting)
+        self._layout = layout
+        self.update(waiting)
+        if sums:
+            self.count, self._sums = self.count + sums.row_count, _combined(self._sums, sums)
+        return self
+
+    def compute(self) -> MeanAndCovariance:
+        """The moments so far. More rows can still be added."""
+        if self._layout is None or self.count < 2:
+            name = "this Moments" if self._layout is None else self._layout.name
+            raise InputError(f"a covariance needs at least 2 rows, but {name} has {self.count}")
+        if self._computed is None:
+            self._computed = self._finish(self._layout)
+        return self._computed
+
+    def _finish(self, layout: Rows) -> MeanAndCovariance:
+        rows = ArrayRows(layout.name, np.concatenate(self._waiting))
+        covariance = scaled_rows = None
+        if self.count <= rows.width:
+            origin, offset, scaled_rows = _centred(rows, 0, len(rows))
+            scaled_rows /= np.sqrt(self.count - 1)
+        else:
+            _, origin, offset, scatter = _combined(self._sums, _sums_of(rows, 0, len(rows)))
+            covariance = scatter / (self.count - 1)
+            if not np.isfinite(covariance.diagonal()).all():
+                raise InputError(f"the covariance of {layout.name} overflows float64; rescale the data")
+        return MeanAndCovariance(
+            count=self.count,
+            _layout=layout,
+            _origin=origin,
+            _offset=offset,
+            _covariance=covariance,
+            _scaled_rows=scaled_rows,
+        )
+
+    def __copy__(self) -> "Moments":
+        twin = Moments()
+        vars(twin).update(vars(self), _waiting=list(self._waiting))
+        return twin
+
+    def __repr__(self) -> str:
+        return f"Moments(count={self.count})"
+
+
+class Factored(NamedTuple):
+    origin: np.ndarray
+    offset: np.ndarray
+    factor: np.ndarray
+
+
+class FactoredMoments(Work[Factored]):
+    name, version, result = "moments", 1, Factored
+
+    def compute(self, rows: Rows) -> Factored:
+        moments = Moments(rows).compute()
+        return Factored(moments._origin, moments._offset, moments.factor)
+
+
+def moments_of(rows: Rows) -> MeanAndCovariance:
+    """Of one whole set, with the covariance already factorised."""
+    origin, offset, factor = rows.work(FactoredMoments())
+    layout = _layout_of(rows, rows.name)
+    return MeanAndCovariance(
+        count=len(rows), _layout=layout, _origin=origin, _offset=offset, _scaled_rows=factor
+    )
+
+
+def _layout_of(rows: Rows, name: str) -> Rows:
+    layout = ArrayRows(name, np.empty((0, *rows.shape[1:])))
+    layout.columns = rows.columns
+    return layout
+
+
+class _Sums(NamedTuple):
+    row_count: int
+    origin: np.ndarray
+    offset: np.ndarray
+    scatter: np.ndarray  # The sum of outer products of the centred rows.
+
+
+def _require_same_features(first: Rows, second: Rows) -> None:
+    if matched([first, second]) != [first, second]:
+        raise InputError(f"{first.name} and {second.name} were accumulated with columns in different orders")
+
+
+def _centred(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    origin, offset, block = centred_block(rows.read(start, stop))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.isfinite(np.square(offset).sum() + np.square(origin).sum()):
+            rows.read_float64(start, stop)  # Finds the row and raises; too slow to run on every block.
+    return origin, offset, block
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _sums_of(rows: Rows, start: int, stop: int) -> _Sums:
+    origin, offset, block = _centred(rows, start, stop)
+    scatter = block.T @ block  # NumPy sees the transpose and calls syrk, which does half the work.
+    if not np.isfinite(scatter.trace()):
+        rows.read_float64(start, stop)
+    return _Sums(len(block), origin, offset, scatter)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _combined(first: _Sums | None, second: _Sums) -> _Sums:
+    """The pairwise update of Chan, Golub and LeVeque."""
+    if first is None:
+        return second
+    count = first.row_count + second.row_count
+    difference = (second.origin - first.origin) + (second.offset - first.offset)
+    weighted = difference * np.sqrt(first.row_count * second.row_count / count)
+    scatter = np.outer(weighted, weighted)
+    scatter += first.scatter
+    scatter += second.scatter
+    return _Sums(count, first.origin, first.offset + difference * (second.row_count / count), scatter)

@@ -1,0 +1,1 @@
+"""Nearest neighbours and Parzen windows, for whole sets and for streams."""

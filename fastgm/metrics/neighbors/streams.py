@@ -1,0 +1,158 @@
+"""Neighbours and Parzen estimates of fixed rows against a stream of samples that is never stored."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fastgm.data import ArrayRows, Rows, Samples, as_rows
+from fastgm.data.matching import matched
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.search import find_nearest
+from fastgm.engine.sums.log_sums import log_sums
+from fastgm.engine.tasks.settings import require_memory
+from fastgm.engine.unit_rows import UnitRows
+from fastgm.errors import InputError, one_of, whole_number
+from fastgm.kernels import checked_sigma
+from fastgm.metrics.neighbors.nearest import METRICS, Neighbors
+from fastgm.metrics.neighbors.parzen import Parzen, parzen_result
+from fastgm.reductions.heap import Heaps
+
+# A pass packs the fixed rows anew, so small batches wait until there are enough to repay that.
+BUFFER_VALUES, BUFFER_ROWS = 2**22, 2**15
+
+
+class _Accumulator(ABC):
+    """Buffers batches, and folds each pass into a total. Totals and buffered blocks are never written to."""
+
+    def __init__(self, fixed: Samples, name: str, options: dict[str, Any]) -> None:
+        rows = as_rows(fixed, name)
+        require_memory(
+            len(rows) * rows.width * rows.dtype.itemsize, f"a copy of {rows.name}", "pass fewer rows"
+        )
+        self.count = 0
+        self._options = options
+        self._fixed = ArrayRows(rows.name, self._checked_copy(rows).reshape(rows.shape))
+        self._fixed.columns = rows.columns
+        self._total: Any = None
+        self._folded = 0
+        self._waiting: list[np.ndarray] = []
+
+    def update(self, batch: Samples) -> Self:
+        """Add an array, a file or a list of files. A refused batch changes nothing."""
+        rows = matched([self._fixed, as_rows(batch, "batch")])[1]
+        capacity = min(BUFFER_VALUES // rows.width, BUFFER_ROWS)
+        if self.count - self._folded + len(rows) > capacity:
+            self._flush()
+        if len(rows) > capacity:
+            self._fold(self._measure(rows), len(rows))
+        else:
+            self._waiting.append(self._checked_copy(rows))
+        self.count += len(rows)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Add all that `other` has seen, as if it came next. `other` is unchanged."""
+        if type(other) is not type(self) or other._options != self._options:
+            raise InputError(f"other must be a {type(self).__name__} with the same options, {self._options}")
+        mine, theirs = (rows.read(0, len(rows)) for rows in (self._fixed, other._fixed))
+        if self._fixed.columns != other._fixed.columns or not np.array_equal(mine, theirs):
+            raise InputError(f"other was made for different rows than {self._fixed.name}")
+        other = copy.copy(other)
+        self._flush()
+        if other._folded:
+            self._fold(other._total, other._folded)
+        self._waiting = list(other._waiting)
+        self.count += other.count
+        return self
+
+    def _flush(self) -> None:
+        if self._waiting:
+            rows = ArrayRows("the stream", np.concatenate(self._waiting))
+            self._fold(self._measure(rows), len(rows))
+            self._waiting = []
+
+    def _fold(self, part: Any, count: int) -> None:
+        self._total = self._combine(self._total, part) if self._folded else part
+        self._folded += count
+
+    def _checked_copy(self, rows: Rows) -> np.ndarray:
+        """A copy, because a training loop reuses its buffers."""
+        lengths_of(rows, choose_frame(rows))
+        return rows.read(0, len(rows)).copy()
+
+    @abstractmethod
+    def _measure(self, rows: Rows) -> Any:
+        """The total of these rows alone."""
+
+    @abstractmethod
+    def _combine(self, earlier: Any, later: Any) -> Any:
+        """The total of the rows folded so far and of those that follow them."""
+
+
+class NeighborAccumulator(_Accumulator):
+    """`nearest_neighbors(queries, data)` for data that arrives in batches, numbered in order of arrival."""
+
+    def __init__(self, queries: Samples, *, k: int = 1, metric: str = "euclidean") -> None:
+        self.k, self.metric = whole_number("k", k), one_of("metric", metric, METRICS)
+        super().__init__(queries, "queries", {"k": self.k, "metric": metric})
+
+    def compute(self) -> Neighbors:
+        """The neighbours among the rows so far. More may be added afterwards."""
+        if self.k > self.count:
+            raise InputError(f"k={self.k} exceeds the {self.count} rows added so far")
+        self._flush()
+        squared, indices = self._total
+        return Neighbors(np.sqrt(squared) if self.metric == "euclidean" else squared / 2, indices.copy())
+
+    def _compared(self, rows: Rows) -> Rows:
+        return UnitRows(rows) if self.metric == "cosine" else rows
+
+    def _checked_copy(self, rows: Rows) -> np.ndarray:
+        if self.metric == "cosine":
+            UnitRows(rows).read(0, len(rows))  # Refuses a zero row.
+        return super()._checked_copy(rows)
+
+    def _measure(self, rows: Rows) -> Heaps:
+        return find_nearest(self._compared(self._fixed), self._compared(rows), min(self.k, len(rows)))
+
+    def _combine(self, earlier: Heaps, later: Heaps) -> Heaps:
+        squared = np.hstack([earlier.values, later.values])
+        indices = np.hstack([earlier.indices, later.indices + self._folded])
+        # Stable, so that equal distances go to the lower index.
+        kept = np.argsort(squared, axis=1, kind="stable")[:, : self.k]
+        return Heaps(np.take_along_axis(squared, kept, 1), np.take_along_axis(indices, kept, 1))
+
+
+class ParzenAccumulator(_Accumulator):
+    """`parzen(samples, test, sigma=sigma)` for samples that arrive in batches.
+
+    sigma: a number, or a list whose entries share one pass. Nothing is chosen here: to pick from a list,
+        feed the stream to a second accumulator of validation rows.
+    """
+
+    def __init__(self, test: Samples, *, sigma: float | Sequence[float]) -> None:
+        if isinstance(sigma, str):
+            raise InputError(f"sigma must be a number or a list of numbers for a stream, not {sigma!r}")
+        self.sigma = checked_sigma(sigma, "auto")
+        self._sigmas = np.array(self.sigma, np.float64, ndmin=1)
+        super().__init__(test, "test", {"sigma": self.sigma})
+
+    def compute(self) -> Parzen | list[Parzen]:
+        """The estimate from the samples so far, or one for each sigma of a list. More may be added later."""
+        if not self.count:
+            raise InputError("no samples have been added yet")
+        self._flush()
+        results = [
+            parzen_result(sums, self.count, self._fixed, sigma, "given", {})
+            for sigma, sums in zip(self._sigmas.tolist(), self._total, strict=True)
+        ]
+        return results if isinstance(self.sigma, tuple) else results[0]
+
+    def _measure(self, rows: Rows) -> np.ndarray:
+        return log_sums(self._fixed, rows, self._sigmas)
+
+    def _combine(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        return np.logaddexp(earlier, later)
