@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Bad input. The message is one line that names the argument or file, the row and the cause."""
 
 
+class WriteError(InputError, OSError):
+    """A file could not be written. The message names it."""
+
+
 def whole_number(name: str, value: object, *, at_least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < at_least:
         raise InputError(f"{name} must be a whole number of at least {at_least}, not {value!r}")

@@ -58,9 +58,9 @@ def test_neighbors_in_every_output(files, capsys):
 
 
 def test_a_failed_run_leaves_the_old_output(files, tmp_path):
-    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "out.csv").write_text("query,rank,index,distance\nold")
     assert main(["neighbors", "x.npy", "-k", "999", "-o", "out.csv"]) == 2
-    assert (tmp_path / "out.csv").read_text() == "old"
+    assert (tmp_path / "out.csv").read_text().endswith("old")
     assert len(list(tmp_path.iterdir())) == 3
 
 

@@ -62,13 +62,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _configured(arguments: argparse.Namespace) -> Iterator[None]:
+    from fastgm.data.file_guard import one_run
     from fastgm.engine.tasks import settings
     from fastgm.jit import on_compile
 
     names = ("threads", "memory", "precision", "checkpoint")
     options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
     options["progress"] = sys.stderr.isatty() if arguments.progress is None else arguments.progress
-    with ExitStack() as stack:
+    with one_run(), ExitStack() as stack:
         notice = "fastgm: compiling for this processor; later runs start at once"
         stack.enter_context(on_compile(lambda: print(notice, file=sys.stderr)))
         if arguments.scheduler is not None:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import os
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from fastgm.data import Samples
-from fastgm.data.writing import replacing
+from fastgm.data.writing import FIGURE, Output
 from fastgm.errors import InputError, generator, one_of
 from fastgm.pitfalls import discrete, likelihood, neighbors, objectives, parzen_convergence, parzen_kmeans
 from fastgm.pitfalls.finding import Finding, empty_figure
@@ -44,13 +43,13 @@ def run(
     if data is None and test is not None:
         raise InputError("test was given without data")
     dataset = None if data is None else load(data, test, rng)
-    with ExitStack() as stack:
-        if out is not None:
-            empty_figure()  # A missing library is reported before the work.
-            Path(out).mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(replacing(Path(out) / f"{name}.png", inputs=[data, test]))
-        finding = experiment(dataset, quick, rng)
-        if out is not None:
+    if out is not None:
+        empty_figure()  # A missing library is reported before the work.
+        Path(out).mkdir(parents=True, exist_ok=True)
+        output = Output(Path(out) / f"{name}.png", FIGURE, inputs=[data, test])
+    finding = experiment(dataset, quick, rng)
+    if out is not None:
+        with output.writing() as file:
             finding.figure().savefig(file, format="png")
     source = "generated" if dataset is None else dataset.name
     return dataclasses.replace(finding, settings={"name": name, "data": source, **finding.settings})

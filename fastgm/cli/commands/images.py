@@ -1,7 +1,6 @@
 """Copied images, despite shifts, flips or collage."""
 
 import argparse
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from fastgm.data.writing import replacing
+    from fastgm.data.writing import FileKind, Output, has_arrays
 
     for name in given(arguments, *(["max_shift"] if arguments.patches else ["patch_size", "stride"])):
         raise gm.InputError(
@@ -43,17 +42,25 @@ def run(arguments: argparse.Namespace) -> None:
         )
     options = given(arguments, "max_shift", "patch_size", "stride", "flips", "threshold", "shape", "channels")
     search = gm.patch_neighbors if arguments.patches else gm.image_neighbors
-    with ExitStack() as stack:
-        if arguments.output:
-            if arguments.output.suffix.lower() != ".npz":
-                raise gm.InputError(f"--output must end in .npz, not {arguments.output.name!r}")
-            file = stack.enter_context(
-                replacing(arguments.output, inputs=[arguments.queries, arguments.data])
-            )
-        found = search(arguments.queries, arguments.data, **options)
-        arrays: dict[str, Any] = found.arrays()
-        if arguments.output:
-            np.savez(file, **arrays)
+    output = None
+    if arguments.output:
+        if arguments.output.suffix.lower() != ".npz":
+            raise gm.InputError(f"--output must end in .npz, not {arguments.output.name!r}")
+        kind = FileKind("a list of matches", has_arrays("is_copy"))
+        output = Output(arguments.output, kind, inputs=[arguments.queries, arguments.data])
+    found = search(arguments.queries, arguments.data, **options)
+    try:
+        _show(found, arguments)
+    finally:
+        if output:
+            with output.writing() as file:
+                np.savez(file, **found.arrays())
+
+
+def _show(found: Any, arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    arrays: dict[str, Any] = found.arrays()
     if arguments.json:
         return print_json(found.to_dict() | ({} if arguments.output else arrays))
     copies = np.flatnonzero(found.is_copy)

@@ -9,6 +9,7 @@ from fastgm.cli.options import SAMPLES_HELP, given
 from fastgm.cli.output import print_json, print_table
 
 COLUMNS = ("query", "rank", "index", "distance")
+CSV_HEADER = ",".join(COLUMNS).encode() + b"\n"
 LINES_SHOWN = 40
 
 
@@ -26,14 +27,20 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.output is None:
         return _show(search(), arguments.json)
-    from fastgm.data.writing import replacing
+    from fastgm.data.writing import FileKind, Output, has_arrays, starts_with
 
-    writers = {".npz": _write_npz, ".csv": _write_csv}
-    if arguments.output.suffix.lower() not in writers:
+    formats = {
+        ".npz": (_write_npz, has_arrays("distances", "indices")),
+        ".csv": (_write_csv, starts_with(CSV_HEADER)),
+    }
+    if arguments.output.suffix.lower() not in formats:
         raise gm.InputError(f"--output must end in .npz or .csv, not {arguments.output.name!r}")
-    with replacing(arguments.output, inputs=[arguments.queries, arguments.data]) as file:
-        found = search()
-        writers[arguments.output.suffix.lower()](file, found)
+    write, recognises = formats[arguments.output.suffix.lower()]
+    kind = FileKind("a list of neighbours", recognises)
+    output = Output(arguments.output, kind, inputs=[arguments.queries, arguments.data])
+    found = search()
+    with output.writing() as file:
+        write(file, found)
     queries, k = found.indices.shape
     summary = {"queries": queries, "k": k, "output": str(arguments.output)}
     print_json(summary) if arguments.json else print_table(summary.items())
@@ -56,7 +63,7 @@ def _write_npz(file: IO[bytes], found: Any) -> None:
 
 
 def _write_csv(file: IO[bytes], found: Any) -> None:
-    file.write(",".join(COLUMNS).encode() + b"\n")
+    file.write(CSV_HEADER)
     for query, (distances, indices) in enumerate(zip(*found, strict=True)):
         pairs = enumerate(zip(indices.tolist(), distances.tolist(), strict=True), 1)
         file.write(

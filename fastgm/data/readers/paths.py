@@ -3,9 +3,13 @@
 import glob
 import os
 import re
+from contextlib import suppress
+from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
+from fastgm.data.file_guard import InputFiles, note_input, same_file
 from fastgm.data.reading import listing, reading
 from fastgm.errors import InputError
 
@@ -23,7 +27,7 @@ PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
-def is_path(source: object) -> bool:
+def is_path(source: object) -> TypeGuard[Any]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -37,12 +41,48 @@ def is_paths(source: Any) -> bool:
 def find_files(source: Any) -> list[tuple[Path, str | None]]:
     """Each file that a path or list of paths means, with whatever followed its colon."""
     found: list[tuple[Path, str | None]] = []
-    for each in [source] if is_path(source) else source:
-        text = os.fsdecode(each)
+    for text in _texts(source):
         with reading(text):
-            paths, selector = _resolve(text)
+            location, selector = split_selector(text)
+            paths = _files_at(location)
+        note_files(location, paths)
         found += [(path, selector) for path in paths]
     return found
+
+
+def note_source(source: Any) -> None:
+    """Tell the guard of a path or list of paths, as far as they can still be found."""
+    for text in _texts(source):
+        location, paths = None, []
+        with suppress(InputError, OSError):
+            location, _ = split_selector(text)
+            paths = _files_at(location)
+        if location:
+            note_files(location, paths)
+
+
+def note_files(location: str, paths: list[Path], *, subfolders: bool = False) -> None:
+    """Tell the guard that the file, folder or pattern at `location` was read as these files."""
+    absolute = os.path.join(glob.escape(os.getcwd()), location)  # noqa: PTH109, PTH118
+    if not os.path.exists(location):  # noqa: PTH110
+        would_include = partial(_pattern_includes, absolute)
+    else:
+        would_include = partial(_folder_includes, Path(location).absolute(), subfolders)
+    note_input(InputFiles(location, paths, would_include))
+    for store in (path for path in paths if path.suffix == ".zarr" and path != Path(location)):
+        note_files(str(store), [])
+
+
+def split_selector(text: str) -> tuple[str, str | None]:
+    """The file, folder or pattern that `text` starts with, and what follows its colon."""
+    # Both paths and column names may hold colons, so the file system decides: the longest path wins.
+    colons = [colon.start() for colon in re.finditer(":", text)]
+    for end in [len(text), *reversed(colons)]:
+        location = os.path.expanduser(text[:end])  # noqa: PTH111
+        # Path.exists raises on a long list of columns.
+        if os.path.exists(location) or next(glob.iglob(location, recursive=True), None):  # noqa: PTH110, PTH207
+            return location, text[end + 1 :] or None
+    raise InputError(f"no file matches {text!r}")
 
 
 def format_of(path: Path) -> str:
@@ -58,26 +98,42 @@ def format_of(path: Path) -> str:
     return FORMATS[suffix]
 
 
-def _resolve(text: str) -> tuple[list[Path], str | None]:
-    # Both paths and column names may hold colons, so the file system decides which one splits.
-    splits = [(text, ""), *((text[: colon.start()], text[colon.end() :]) for colon in re.finditer(":", text))]
-    for location, selector in splits:
-        location = os.path.expanduser(location)  # noqa: PTH111
-        if os.path.exists(location):  # noqa: PTH110 (Path.exists raises on a long list of columns)
-            path = Path(location)
-            return _shards(path) if path.is_dir() and not _is_zarr(path) else [path], selector or None
-        if matches := glob.glob(location, recursive=True):  # noqa: PTH207
-            return sorted(set(map(Path, matches)), key=_natural_order), selector or None
-    raise InputError(f"no file matches {text!r}")
+def _texts(source: Any) -> list[str]:
+    return [os.fsdecode(each) for each in ([source] if is_path(source) else source)]
+
+
+def _files_at(location: str) -> list[Path]:
+    if not os.path.exists(location):  # noqa: PTH110
+        return sorted(set(map(Path, glob.glob(location, recursive=True))), key=_natural_order)  # noqa: PTH207
+    path = Path(location)
+    return _shards(path) if path.is_dir() and not _is_zarr(path) else [path]
+
+
+def _pattern_includes(pattern: str, path: Path) -> bool:
+    folders, name = os.path.split(pattern)
+    if name == "**":
+        folders, name = pattern, "*"
+    matches = glob.iglob(folders + os.sep, recursive=True)  # noqa: PTH207
+    return fnmatch(path.name, name) and any(same_file(path.parent, folder) for folder in matches)
+
+
+def _folder_includes(folder: Path, subfolders: bool, path: Path) -> bool:
+    if _is_zarr(folder):
+        return any(same_file(folder, parent) for parent in path.parents)
+    parents = path.parents if subfolders else [path.parent]
+    return _is_shard(path) and any(same_file(folder, parent) for parent in parents)
+
+
+def _is_shard(path: Path) -> bool:
+    # In a folder, .txt files are notes and captions.
+    return path.name[0] != "." and (suffix := path.suffix.lower()) in FORMATS and suffix != ".txt"
 
 
 def _shards(folder: Path) -> list[Path]:
     entries = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=_natural_order)
     by_format: dict[str, list[Path]] = {}
-    for path in entries:
-        # In a folder, .txt files are notes and captions.
-        if (suffix := path.suffix.lower()) in FORMATS and suffix != ".txt":
-            by_format.setdefault(FORMATS[suffix], []).append(path)
+    for path in filter(_is_shard, entries):
+        by_format.setdefault(FORMATS[path.suffix.lower()], []).append(path)
     if "image" in by_format and len(by_format["image"]) > len(by_format.get("text", [])):
         by_format.pop("text", None)  # Such as metadata.csv.
     if len(by_format) > 1:
