@@ -4,11 +4,8 @@ All of them share one contract. `rows.values` is row-major. `lanes.values` is a 
 each of WIDTH rows transposed a word at a time; a word is one float, two int16 or four int8.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, types
 
@@ -16,7 +13,6 @@ from fastgm.simd.building import (
     FLOAT32,
     INT32,
     INT64,
-    call,
     intrinsic,
     load_from,
     multiply_add,
@@ -24,9 +20,9 @@ from fastgm.simd.building import (
     splat,
     store_to,
 )
-from fastgm.simd.processor import GROUP, LEVEL, WIDTH
+from fastgm.simd.dot_steps import Step
+from fastgm.simd.processor import GROUP, INSTRUCTIONS, WIDTH
 
-Step = Callable[[Any, Any, Any, Any], Any]
 # Floats are added up this many at a time. Equal terms all round the same way, so a long sum would drift.
 FLOAT_CHUNK = 64
 
@@ -40,41 +36,7 @@ def _squared_difference(builder: Any, accumulator: Any, lanes: Any, row: Any) ->
     return multiply_add(builder, difference, difference, accumulator)
 
 
-@functools.cache
-def _accepts(name: str, result: Any, operand: Any) -> bool:
-    """Whether this LLVM declares a VNNI intrinsic with these operands; their types have changed."""
-    # LLVM checks an intrinsic's types only where it is called.
-    source = f"""
-        declare {result} @{name}({result}, {operand}, {operand})
-        define {result} @probe({result} %sum, {operand} %x) {{
-            %out = call {result} @{name}({result} %sum, {operand} %x, {operand} %x)
-            ret {result} %out
-        }}"""
-    try:
-        module = llvm.parse_assembly(source)
-        module.verify()
-        return str(operand) in str(module.get_function(name))
-    except (RuntimeError, NameError):
-        return False
-
-
-def _integer_product(bits: int) -> Step:
-    def step(builder: Any, accumulator: Any, lanes: Any, row: Any) -> Any:
-        words = accumulator.type
-        narrow = ir.VectorType(ir.IntType(bits), LEVEL.register_bits // bits)
-        if LEVEL.has_int8:
-            name = f"llvm.x86.avx512.{'vpdpbusd' if bits == 8 else 'vpdpwssd'}.{LEVEL.register_bits}"
-            operand = narrow if _accepts(name, words, narrow) else words
-            operands = (builder.bitcast(value, operand) for value in (lanes, row))
-            return call(builder, name, words, accumulator, *operands)
-        name = "llvm.x86.avx512.pmaddw.d.512" if LEVEL.register_bits == 512 else "llvm.x86.avx2.pmadd.wd"
-        operands = (builder.bitcast(value, narrow) for value in (lanes, row))
-        return builder.add(accumulator, call(builder, name, words, *operands))
-
-    return step
-
-
-class _Emitter:
+class Emitter:
     """Writes the loop for one number format."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -83,9 +45,10 @@ class _Emitter:
         self.lane_start, self.row_start = arguments[2:4]
         self.dtype = signature.args[0].types[signature.args[0].fields.index("values")].dtype
         self.is_integer = isinstance(self.dtype, types.Integer)
+        self.dot_step = INSTRUCTIONS.dot_steps.get(self.dtype.name)
         self.word = INT32 if self.is_integer else context.get_value_type(self.dtype)
         word_bits = max(self.dtype.bitwidth, 32)
-        self.vector = ir.VectorType(self.word, LEVEL.register_bits // word_bits)
+        self.vector = ir.VectorType(self.word, INSTRUCTIONS.register_bits // word_bits)
         row_length = builder.extract_value(self.field(self.rows, "values").shape, 1)
         self.steps = builder.sdiv(row_length, INT64(word_bits // self.dtype.bitwidth))
         tile = context.make_array(signature.args[4])(context, builder, arguments[4])
@@ -116,7 +79,7 @@ class _Emitter:
 
     def emit(self, step: Step) -> None:
         # float64 needs twice the registers, so it takes the lanes in two halves.
-        span = self.vector.count * LEVEL.registers_per_row
+        span = self.vector.count * INSTRUCTIONS.registers_per_row
         for first in range(0, WIDTH, span):
             lanes = range(first, first + span, self.vector.count)
             if self.is_integer:
@@ -161,7 +124,8 @@ class _Emitter:
             store_to(builder, target, value)
 
     def initial(self, row: int) -> Any:
-        return self.row_value("corrections", row) if self.dtype == types.int8 else self.vector(None)
+        is_biased = self.dot_step and self.dot_step.lane_bias
+        return self.row_value("corrections", row) if is_biased else self.vector(None)
 
     def scaled(self, value: Any, row: int, lane: int) -> Any:
         """An integer dot product becomes offset + offset + scale * scale * product."""
@@ -183,9 +147,9 @@ def microkernel(
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, builder, signature, arguments)
-        if emitter.is_integer:
-            emitter.emit(_integer_product(emitter.dtype.bitwidth))
+        emitter = Emitter(context, builder, signature, arguments)
+        if emitter.dot_step:
+            emitter.emit(emitter.dot_step.emit)
             return
         with builder.if_else(arguments[6]) as (differences, products):
             with differences:

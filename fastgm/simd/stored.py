@@ -23,7 +23,7 @@ from fastgm.simd.building import (
     splat,
     suffix,
 )
-from fastgm.simd.processor import LEVEL, WIDTH
+from fastgm.simd.processor import INSTRUCTIONS, WIDTH
 from fastgm.simd.strips import StripType
 
 # The four block dtypes differ in size, which therefore identifies them.
@@ -47,7 +47,7 @@ def as_stored(block: np.ndarray) -> Stored:
 
 def _half_to_float(builder: Any, halves: Any) -> Any:
     words, floats = ir.VectorType(INT32, WIDTH), ir.VectorType(FLOAT32, WIDTH)
-    if "f16c" in LEVEL.features:
+    if INSTRUCTIONS.converts_float16:
         return builder.fpext(builder.bitcast(halves, ir.VectorType(ir.HalfType(), WIDTH)), floats)
     # Without the instruction, LLVM would call a runtime library that Numba does not link.
     shifted = builder.shl(builder.sext(halves, words), constant(words, 13))

@@ -28,7 +28,7 @@ from fastgm.simd.building import (
     store_to,
     suffix,
 )
-from fastgm.simd.processor import LEVEL, WIDTH
+from fastgm.simd.processor import INSTRUCTIONS, WIDTH
 
 # Strips exist only inside compiled code.
 Strip: TypeAlias = Any
@@ -133,7 +133,7 @@ def add_totals(_: Any, sums: Any, index: Any, tile: Any, strips: Any) -> Any:
 
     A register's worth of strips is folded at once, in under half the steps of one by one.
     """
-    lanes = LEVEL.register_bits // tile.dtype.bitwidth
+    lanes = INSTRUCTIONS.register_bits // tile.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(context.get_value_type(tile.dtype), lanes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastgm.simd.processor import LEVEL
+from fastgm.simd.processor import INSTRUCTIONS
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,21 @@ class Format:
     def word_bytes(self) -> int:
         return self.tile_dtype.itemsize
 
+    @property
+    def lane_bias(self) -> int:
+        """What this processor's dot step needs added to every entry of a lane."""
+        step = INSTRUCTIONS.dot_steps.get(self.name)
+        return step.lane_bias if step else 0
 
-INT8, INT16 = Format("int8", 127), Format("int16", 32767)
+
+def _integer_format(name: str) -> Format:
+    step = INSTRUCTIONS.dot_steps.get(name)
+    return Format(name, step.largest if step else int(np.iinfo(name).max))
+
+
+INT8, INT16 = _integer_format("int8"), _integer_format("int16")
 FLOAT32, FLOAT64 = Format("float32"), Format("float64")
 
 # Sums use the rounded values themselves. A screen only rules pairs out, so it can be coarser.
-SUM_FORMATS = (INT16,) * LEVEL.has_int16 + (FLOAT32, FLOAT64)
-SCREEN_FORMATS = (INT8,) * LEVEL.has_int8 + SUM_FORMATS
+SUM_FORMATS = (INT16,) * ("int16" in INSTRUCTIONS.dot_steps) + (FLOAT32, FLOAT64)
+SCREEN_FORMATS = (INT8,) * ("int8" in INSTRUCTIONS.dot_steps) + SUM_FORMATS

@@ -12,7 +12,7 @@ from fastgm.simd.processor import GROUP, WIDTH
 from fastgm.simd.stored import Stored, as_stored, load_stored
 from fastgm.simd.strips import largest, like, load, magnitude, maximum, nearest_integer, store, total
 from fastgm.tiles.exact import prefetch_row
-from fastgm.tiles.formats import FLOAT64, INT8, Format
+from fastgm.tiles.formats import FLOAT64, Format
 from fastgm.tiles.frame import LONGEST_ROW, Frame, padded
 
 # The dot product of two integer rows this long fits int32 after rounding, up to 7 million features.
@@ -30,7 +30,7 @@ class Packed(NamedTuple):
     # For integers: a tile entry is offset + offset + scale * scale * dot product.
     scales: np.ndarray
     offsets: np.ndarray
-    # The int8 instruction needs unsigned lanes, so they carry an extra 128; this takes it out again.
+    # What a row's dot products start from, to cancel the format's lane bias.
     corrections: np.ndarray
     # How far rounding can have moved each row, at most.
     errors: np.ndarray
@@ -69,8 +69,8 @@ class Packing:
         words = packed.values.view(f"u{self.format.word_bytes}")
         panels = aligned_empty(words.size, words.dtype).reshape(-1, words.shape[1], WIDTH)
         panels[...] = words.reshape(-1, WIDTH, words.shape[1]).transpose(0, 2, 1)
-        if self.format == INT8:
-            panels ^= 0x80808080
+        if self.format.lane_bias:
+            panels.view(np.uint8)[...] += self.format.lane_bias
         if self.distances:
             packed.scales[:] *= -2
         return packed._replace(values=panels.reshape(words.shape).view(self.format.dtype))
@@ -94,6 +94,7 @@ class Packing:
         bad_row = _pack_rows(packed, self.frame, self.format.largest, np.empty_like(self.frame.centre))
         if bad_row >= 0:
             block.refuse(bad_row)
+        packed.corrections[:] *= -self.format.lane_bias
         if not self.distances:
             packed.offsets[:] = 0
         return packed
@@ -151,7 +152,7 @@ def _round_row(packed: Packed, row: int, centred: np.ndarray, length: float, mul
     packed.scales[row] = overlap / max(square, 1.0)
     scale = np.float64(packed.scales[row])
     packed.offsets[row] = scale * scale * square
-    packed.corrections[row] = -128 * np.int64(total(sums))
+    packed.corrections[row] = np.int64(total(sums))
     moved = math.sqrt(max(length * length - 2 * scale * overlap + scale * scale * square, 0.0))
     packed.errors[row] = moved + CANCELLATION * length + SHORTEST
 

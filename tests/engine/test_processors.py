@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from fastgm.simd.processor import LEVEL, LEVELS, enabled_features
+from fastgm.simd.processor import INSTRUCTION_SETS, INSTRUCTIONS, enabled_features
 
 SCRIPT = """
 import fastgm as gm
 from fastgm.engine.pairs import survey
-from fastgm.simd.processor import LEVEL
+from fastgm.simd.processor import INSTRUCTIONS
 from tests import promises
 from tests.hard_inputs import hard_pair
 
@@ -26,11 +26,13 @@ for name in ("normal", "float16", "pixels", "far tight clusters"):
     promises.check_mmd(x, y, gm.Gaussian(sigma))
     promises.check_parzen(y, x, sigma)
     promises.check_kernel_sum(x, y, gm.Gaussian(sigma))
-print(LEVEL.name)
+print(INSTRUCTIONS.name)
 """
 
 
-@pytest.mark.parametrize("level", [level for level in LEVELS if level != LEVEL], ids=lambda level: level.name)
+@pytest.mark.parametrize(
+    "level", [level for level in INSTRUCTION_SETS if level != INSTRUCTIONS], ids=lambda level: level.name
+)
 def test_promises_hold_at_level(level):
     if not level.features <= enabled_features():
         pytest.skip(f"this processor cannot run {level.name}")
