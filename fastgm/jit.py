@@ -7,21 +7,28 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
+import xxhash
 from numba.extending import overload
+
+import fastgm
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Every source that compiled code can call. An edit to any of them retires the whole cache.
+# Every source that compiled code can call. An edit retires the cached code of the modules that import it.
 COMPILED_SOURCES = ("jit.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
+_PACKAGE = Path(__file__).parent
+# By module name. Read now: the files could change on disk before the first call.
+_sources = {
+    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path.read_bytes()
+    for pattern in COMPILED_SOURCES
+    for path in _PACKAGE.glob(pattern)
+}
 
 # Compiled code never allocates, so it needs no reference counts, whose atomics threads would fight over.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -33,7 +40,8 @@ _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
 def compiled(function: Function) -> Function:
     """An entry point from Python. It releases the GIL and is cached on disk."""
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _DiskCache(function)
+    with contextlib.suppress(AttributeError):
+        dispatcher._cache = _DiskCache(function, dispatcher._cache)
     return dispatcher
 
 
@@ -56,8 +64,8 @@ def nonnegative(index: int) -> int:
 def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[[Function], Function]:
     """Make a function the body of `hook` where the first argument is an `owner`, a NamedTuple class.
 
-    With no owner it is the default. The choice is made while compiling. Passing functions as
-    arguments would do the same, but Numba cannot cache that.
+    With no owner it is the default, which belongs in the hook's file. The choice is made while
+    compiling. Passing functions as arguments would do the same, but Numba cannot cache that.
     """
 
     def register(function: Function) -> Function:
@@ -76,15 +84,11 @@ def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[
 
 @functools.cache
 def cache_folder() -> Path:
-    """Where this exact version of the compiled code is kept."""
-    package = Path(__file__).parent
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    for pattern in COMPILED_SOURCES:
-        for source in sorted(package.glob(pattern)):
-            digest.update(source.read_bytes())
+    """Where compiled code is kept for these versions of fastgm, Python and Numba."""
+    versions = hashlib.sha256(f"{fastgm.__version__} {sys.version} {numba.__version__}".encode())
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     root = Path(chosen, "fastgm") if chosen else platformdirs.user_cache_path("fastgm")
-    return root / digest.hexdigest()[:16]
+    return root / versions.hexdigest()[:16]
 
 
 @contextlib.contextmanager
@@ -97,36 +101,69 @@ def on_compile(announce: Callable[[], None]) -> Iterator[None]:
         _announcements.clear()
 
 
-class _DiskCache(NullCache):
-    """One file for each signature and processor, written atomically.
+@functools.cache
+def _imported_by(module: str) -> list[str]:
+    """The compiled sources that a module names, or whose package it imports from."""
+    text = _sources[module].decode()
+    return [name for name in _sources if name in text or f"from {name.rpartition('.')[0]} import" in text]
+
+
+def source_digest(modules: Iterable[str] = _sources) -> str:
+    """A hash of these modules and all that they import. KeyError for one that is no compiled source."""
+    reached = list(set(modules))
+    for module in reached:
+        reached += [name for name in _imported_by(module) if name not in reached]
+    return xxhash.xxh3_128_hexdigest(b"".join(_sources[name] for name in sorted(reached)))
+
+
+def _modules_selected_by(kinds: Iterable[Any]) -> Iterator[str]:
+    """The modules of the NamedTuples among these Numba types, and of the bodies that they select."""
+    for kind in kinds:
+        if owner := getattr(kind, "instance_class", None):
+            yield owner.__module__
+            yield from (found[owner].__module__ for found in list(_bodies.values()) if owner in found)
+        yield from _modules_selected_by(getattr(kind, "types", ()))
+
+
+class _DiskCache:
+    """One file for each signature, processor and state of the sources, with a checksum.
 
     Numba's own cache misses edits to callees in other files, raises where nothing is writable,
-    and numbers its files in an index that processes compiling at once can get wrong.
+    and numbers its files in an index that processes compiling at once can get wrong. Its interface
+    is private, so whatever goes wrong here only means that the function is compiled. So is one that
+    involves code from outside COMPILED_SOURCES, whose edits would go unnoticed.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = f"{function.__module__}.{function.__qualname__}"
-        # Read now: the sources could change on disk before the first call.
-        self.folder = cache_folder()
+    def __init__(self, function: Callable[..., Any], null_cache: Any) -> None:
+        self.function, self.null_cache = function, null_cache
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            payload = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            while _announcements:
-                _announcements.pop()()
-            return None
-        return CompileResult._rebuild(target_context, *payload)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.null_cache, name)
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        path = self._path(sig, cres.codegen)
-        unfinished = path.with_suffix(f".{uuid.uuid4().hex}")
-        # Where nothing is writable, every process compiles for itself.
-        with contextlib.suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(dumps(cres._reduce()))
+    def load_overload(self, *arguments: Any, **options: Any) -> Any:
+        with contextlib.suppress(Exception):
+            signature, context = arguments
+            stored = self._path(signature, context.codegen()).read_bytes()
+            # Damaged machine code would unpickle, and then crash every run.
+            if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):
+                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored[16:]))
+        with contextlib.suppress(IndexError):
+            _announcements.pop()()
+        return self.null_cache.load_overload(*arguments, **options)
+
+    def save_overload(self, *arguments: Any, **options: Any) -> None:
+        with contextlib.suppress(Exception), contextlib.ExitStack() as cleanup:
+            signature, result = arguments
+            path = self._path(signature, result.codegen)
+            payload = numba.core.serialize.dumps(result._reduce())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished = path.with_suffix(f".{uuid.uuid4().hex}")
+            cleanup.callback(unfinished.unlink, missing_ok=True)
+            unfinished.write_bytes(xxhash.xxh3_128_digest(payload) + payload)
             unfinished.replace(path)
 
-    def _path(self, sig: Any, codegen: Any) -> Path:
-        key = hashlib.sha256(f"{sig} {codegen.magic_tuple()}".encode()).hexdigest()[:24]
-        return self.folder / f"{self.name}-{key}.nbc"
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        modules = [self.function.__module__, *_modules_selected_by(getattr(signature, "args", signature))]
+        key = f"{signature} {sorted(set(modules))} {codegen.magic_tuple()} {source_digest(modules)}"
+        name = f"{self.function.__module__}.{self.function.__name__.strip('<>')}"
+        return cache_folder() / f"{name}-{xxhash.xxh3_128_hexdigest(key.encode())}.nbc"

@@ -17,6 +17,7 @@ import pytest
 from joblib.externals.loky import get_reusable_executor
 
 import fastgm as gm
+from fastgm import jit
 from fastgm.data import as_rows
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks, stop_flag
@@ -140,6 +141,47 @@ def test_an_edit_to_a_callee_in_another_file_retires_the_cache(install, tmp_path
     callee = install / "fastgm/simd/callee.py"
     callee.write_text(callee.read_text().replace("1", "2"))
     assert ask() == ["2"]
+
+
+def test_an_edit_retires_only_the_code_that_could_call_it(install, tmp_path):
+    body = install / "fastgm/reductions/body.py"
+    body.write_text(
+        "from typing import NamedTuple\nfrom fastgm.jit import implements\n"
+        "from fastgm.tiles.caller import hook\nclass State(NamedTuple):\n    size: int\n"
+        "implements(hook, State)(lambda state: 1)\n"
+    )
+    (install / "fastgm/tiles/caller.py").write_text(
+        "from fastgm.jit import compiled\ndef hook(state): ...\nask = compiled(lambda state: hook(state))\n"
+    )
+    code = CHEAP_CALL + "from fastgm.reductions.body import State\n"
+    code += "from fastgm.tiles.caller import ask\nprint(ask(State(0)))"
+
+    def ask():
+        return words_from(python(code, cwd=install, NUMBA_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1))
+
+    assert ask() == ["compiled", "25.0", "1"]
+    body.write_text(body.read_text().replace("1", "2"))
+    assert ask() == ["25.0", "2"]
+
+
+def test_a_damaged_cache_file_is_compiled_again(tmp_path):
+    assert words_from(python(CHEAP_CALL, NUMBA_CACHE_DIR=tmp_path)) == ["compiled", "25.0"]
+    (path,) = tmp_path.glob("*/*/*.nbc")
+    stored = path.read_bytes()
+    path.write_bytes(stored[:1024] + bytes(512) + stored[1536:])
+    assert words_from(python(CHEAP_CALL, NUMBA_CACHE_DIR=tmp_path)) == ["compiled", "25.0"]
+    assert words_from(python(CHEAP_CALL, NUMBA_CACHE_DIR=tmp_path)) == ["25.0"]
+
+
+@pytest.mark.parametrize("removed", ["_rebuild", "_reduce"])
+def test_a_change_to_numbas_private_cache_interface_only_costs_compiling(tmp_path, monkeypatch, removed):
+    monkeypatch.setattr(jit, "cache_folder", lambda: tmp_path)
+    monkeypatch.delattr(f"numba.core.compiler.CompileResult.{removed}")
+    announced = []
+    for _ in range(2):
+        with jit.on_compile(lambda: announced.append("compiled")):
+            assert jit.compiled(jit.nonnegative.py_func)(3) == 3
+    assert len(announced) == 2
 
 
 @posix_only

@@ -24,7 +24,7 @@ from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import Outcome, Task, run_tasks
 from fastgm.errors import InputError
-from fastgm.jit import cache_folder
+from fastgm.jit import source_digest
 from fastgm.simd.processor import INSTRUCTIONS
 
 FORMAT_VERSION = 1
@@ -80,7 +80,7 @@ class Checkpoint:
         self.totals = totals
         self.tasks_merged = self.amount_merged = 0
         self._at_start = _digests(totals)
-        code = FORMAT_VERSION, __version__, cache_folder().name, INSTRUCTIONS.name
+        code = FORMAT_VERSION, __version__, source_digest(), INSTRUCTIONS.name
         key = hashlib.sha256(repr((code, _digests(inputs), self._at_start)).encode()).hexdigest()[:32]
         self.path = folder / f"pass-{key}.npz"
         self._due = monotonic() + SAVE_SECONDS
