@@ -3,17 +3,26 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the argument or file, the row and the cause."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class WriteError(InputError, OSError):
     """A file could not be written. The message names it."""
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a file name cannot move the cursor or break a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def whole_number(name: str, value: object, *, at_least: int = 1) -> int:
@@ -28,7 +37,9 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
-def generator(rng: Any) -> np.random.Generator:
+def generator(rng: Any) -> "np.random.Generator":
+    import numpy as np  # Here, so that `fastgm --help` does not wait for it.
+
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastgm.errors import printable
+
 
 def cell(value: Any) -> str:
-    text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-    # A file name or label must not be able to move the cursor or break a row.
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return printable("" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value))
 
 
 def table_text(rows: Iterable[Iterable[Any]]) -> str:

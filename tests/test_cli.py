@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -88,3 +89,27 @@ def test_bad_input_gets_one_line_and_exit_code_2(files, command, cause):
     lines = [line for line in done.stderr.splitlines() if "compiling" not in line]
     assert (done.returncode, done.stdout, len(lines)) == (2, "", 1)
     assert cause in lines[0]
+
+
+def test_an_unexpected_error_is_not_a_failed_threshold(files, capsys, monkeypatch):
+    monkeypatch.setattr(gm, "nearest_neighbors", lambda *_: 1 / 0)
+    assert main(["neighbors", "x.npy"]) == 2
+    assert capsys.readouterr().err.startswith("fastgm: error: unexpected ZeroDivisionError")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1251"])
+def test_output_survives_a_narrow_encoding(files, monkeypatch, encoding):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    assert main(["neighbors", "x.npy", "-o", "é.npz"]) == 0
+    assert rb"\xe9.npz" in sys.stdout.buffer.getvalue()
+
+
+def test_terminal_escapes_never_reach_stderr(files, capsys):
+    name = "\x1b]0;title\x07\x9b2J.npy"
+    np.save(name, np.full((3, 3), np.nan))
+    assert main(["neighbors", name]) == 2
+    with pytest.raises(SystemExit):
+        main(["neighbors", "x.npy", "x.npy", name])
+    lines = capsys.readouterr().err.splitlines()
+    assert all(map(str.isprintable, lines))
+    assert sum(r"\x1b]0;title\x07" in line for line in lines) == 2

@@ -2,13 +2,18 @@
 
 import argparse
 import dataclasses
+import io
+import os
 import sys
+import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NoReturn
 
 import fastgm as gm
 from fastgm.cli.commands import all_commands
+from fastgm.cli.output import cell, print_notice
 
 BAD_INPUT, INTERRUPTED = 2, 130
 CONNECT_SECONDS = 10
@@ -16,7 +21,7 @@ CONNECT_SECONDS = 10
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(BAD_INPUT, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+        self.exit(BAD_INPUT, f"{self.prog}: error: {cell(message)} (see {self.prog} --help)\n")
 
 
 def build_parser() -> Parser:
@@ -41,23 +46,56 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Exit code 1 is the command's alone to give, and means a failed threshold."""
+    code = 0
+    try:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        code = _run(argv)
+        _flush_stdout()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python must not try to flush again at exit.
+        sys.stdout = None
+    except KeyboardInterrupt:
+        print_notice("interrupted")
+        return INTERRUPTED
+    except Exception as error:
+        if os.environ.get("FASTGM_TRACEBACK"):
+            traceback.print_exc()
+        print_notice(f"error: {_described(error)}")
+        with suppress(OSError):
+            _flush_stdout()
+        return BAD_INPUT
+    return code
+
+
+def _run(argv: Sequence[str] | None) -> int:
     arguments, unknown = build_parser().parse_known_args(argv)
     if unknown:
         # argparse would point to the top-level help, which lists no command's options.
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
+    with warnings.catch_warnings(), _configured(arguments):
+        warnings.showwarning = lambda message, *_: print_notice(f"warning: {message}")
+        return int(arguments.run(arguments) or 0)
+
+
+def _flush_stdout() -> None:
     try:
-        with _configured(arguments):
-            return int(arguments.run(arguments) or 0)
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python must not try to flush again at exit.
+        raise
+    except OSError as error:
         sys.stdout = None
-        return 0
-    except (gm.InputError, OSError, MemoryError) as error:
-        print(f"fastgm: error: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        print("fastgm: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        raise OSError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def _described(error: Exception) -> str:
+    cause = " ".join(str(error).splitlines())
+    if isinstance(error, gm.InputError | OSError | MemoryError):
+        return cause or "out of memory"
+    return f"unexpected {type(error).__name__}: {cause} (FASTGM_TRACEBACK=1 shows where)"
 
 
 @contextmanager
@@ -68,10 +106,11 @@ def _configured(arguments: argparse.Namespace) -> Iterator[None]:
 
     names = ("threads", "memory", "precision", "checkpoint")
     options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
-    options["progress"] = sys.stderr.isatty() if arguments.progress is None else arguments.progress
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    options["progress"] = is_terminal if arguments.progress is None else arguments.progress
     with one_run(), ExitStack() as stack:
-        notice = "fastgm: compiling for this processor; later runs start at once"
-        stack.enter_context(on_compile(lambda: print(notice, file=sys.stderr)))
+        notice = "compiling for this processor; later runs start at once"
+        stack.enter_context(on_compile(lambda: print_notice(notice)))
         if arguments.scheduler is not None:
             options["client"] = stack.enter_context(_connect(arguments.scheduler))
         chosen = stack.enter_context(gm.config(**options))
@@ -86,7 +125,7 @@ def _first_only() -> Callable[[str], None]:
     def announce(forecast: str) -> None:
         nonlocal said
         if not said:
-            print(f"fastgm: {forecast}; others may follow (--progress shows each)", file=sys.stderr)
+            print_notice(f"{forecast}; others may follow (--progress shows each)")
         said = True
 
     return announce
@@ -105,5 +144,5 @@ def _connect(address: str) -> Any:
     except (OSError, ValueError) as error:
         raise gm.InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     if not client.nthreads():
-        print(f"fastgm: the scheduler at {address} has no workers yet; waiting for one", file=sys.stderr)
+        print_notice(f"the scheduler at {address} has no workers yet; waiting for one")
     return client

@@ -1,7 +1,9 @@
-"""Tables for people and JSON for programs, on stdout."""
+"""Tables for people and JSON for programs, on stdout, and notices on stderr."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from fastgm.tables import cell as cell
@@ -12,6 +14,13 @@ def print_json(content: Any) -> None:
     from fastgm.results import jsonable
 
     print(json.dumps(jsonable(content), indent=2, allow_nan=False))
+
+
+def print_notice(text: str) -> None:
+    """One line on stderr. A closed stderr changes neither the run nor its exit code."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            print(f"fastgm: {cell(text)}", file=sys.stderr)
 
 
 def print_table(rows: Iterable[Sequence[Any]]) -> None:
