@@ -68,7 +68,7 @@ def test_threads_take_from_cold_shards_with_one_hint_per_run(tmp_path, rng, monk
         (np.ones((3, 0)), "no features"),
         ([], "no rows"),
         (None, "NoneType"),
-        ((row for row in [[1]]), "generator"),
+        ({1.0, 2.0}, "is a set"),
     ],
 )
 def test_what_is_not_samples_is_refused(samples, message):

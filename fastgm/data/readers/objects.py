@@ -19,7 +19,7 @@ def object_rows(samples: Any, name: str) -> Rows:
         if isinstance(samples, np.memmap):
             check_samples(name, samples.shape, samples.dtype)
             return MemmapRows(name, samples)
-        if hasattr(samples, "column_names") or hasattr(samples, "columns"):
+        if is_table(samples):
             return _table_rows(samples, name)
         if hasattr(samples, "__dask_graph__") and hasattr(samples, "compute_chunk_sizes"):
             return DaskRows(name, samples)
@@ -34,6 +34,10 @@ def object_rows(samples: Any, name: str) -> Rows:
     return ArrayRows(name, array)
 
 
+def is_table(samples: Any) -> bool:
+    return hasattr(samples, "column_names") or hasattr(samples, "columns")
+
+
 def to_array(values: Any, name: str) -> np.ndarray:
     """`values` as a NumPy array of any dtype, without a copy where their library allows."""
     if _is_sparse(values):
@@ -43,6 +47,7 @@ def to_array(values: Any, name: str) -> np.ndarray:
         raise InputError(f"row {row} of {name} has masked values; fill them or drop the row")
     if hasattr(values, "detach"):
         values = values.detach()
+        values = values.cpu() if hasattr(values, "cpu") else values
         if any(narrow in str(values.dtype) for narrow in ("bfloat16", "float8")):
             values = values.float()  # NumPy has no such dtypes, and float32 holds them exactly.
         return np.asarray(values)
