@@ -45,6 +45,7 @@ def run_resumable(
     total: int,
     amount: Callable[[Task], int] = lambda _: 1,
     task_bytes: int = 0,
+    uses_blas: bool = False,
 ) -> None:
     """`run_tasks`, saved and resumed if the settings name a checkpoint folder.
 
@@ -52,11 +53,15 @@ def run_resumable(
     totals: all that `merge` changes: an array, or a tuple or object with arrays in it at any depth.
     inputs: the rows, arrays and values that the outcomes depend on, as far as they are not in `totals`.
     """
+    options: dict[str, Any] = {
+        "label": label,
+        "amount": amount,
+        "task_bytes": task_bytes,
+        "uses_blas": uses_blas,
+    }
     folder = settings.current().checkpoint
     if folder is None:
-        run_tasks(
-            function, tasks_from(0), merge, label=label, total=total, amount=amount, task_bytes=task_bytes
-        )
+        run_tasks(function, tasks_from(0), merge, total=total, **options)
         return
     checkpoint = Checkpoint(folder, totals, (inputs, total))
     checkpoint.restore()
@@ -69,7 +74,7 @@ def run_resumable(
         checkpoint.note_merged(amount(task))
 
     tasks = tasks_from(checkpoint.tasks_merged)
-    run_tasks(function, tasks, merge_and_note, label=label, total=left, amount=amount, task_bytes=task_bytes)
+    run_tasks(function, tasks, merge_and_note, total=left, **options)
     checkpoint.save()
 
 

@@ -6,16 +6,20 @@ from contextlib import contextmanager
 from time import monotonic
 
 from fastgm.engine.tasks import settings
+from fastgm.tables import cell
 
 QUIET_SECONDS = 1.0
 # A pass with this much still to go is announced.
 LONG_SECONDS = 20.0
+# Passes that run together each have a bar.
+_drawing = threading.RLock()
 
 
 @contextmanager
 def progress_bar(label: str, total: float) -> Iterator[Callable[[float], object]]:
     """Yields a function to call with each amount of work done."""
-    current = settings.current()
+    # Labels hold the names of users' files.
+    current, label = settings.current(), cell(label)
     if not current.progress:
         yield _Forecast(label, total, current.announce) if current.announce else lambda _: None
         return
@@ -25,7 +29,7 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[[float], object]
         # tqdm's monitor thread would outlive the call.
         monitor_interval = 0
 
-    Bar.set_lock(threading.RLock())
+    Bar.set_lock(_drawing)
     layout = "{desc}: {percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} to go"
     with Bar(
         desc=label, total=total, delay=QUIET_SECONDS, leave=False, bar_format=layout, smoothing=0

@@ -1,22 +1,21 @@
-"""Runs tasks on threads, or on a cluster, and merges their results in order.
-
-The threads are Python's, running compiled code without the GIL, and last only as long as the call.
-Numba's own thread pools cannot serve concurrent callers or survive a fork.
-"""
+"""Runs tasks on threads, or on a cluster, and merges their results in order."""
 
 import contextvars
+import dataclasses
 import functools
 import itertools
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.pool import POLL_SECONDS, Call, Pool
 from fastgm.engine.tasks.progress import progress_bar
 
 Task = TypeVar("Task")
@@ -24,9 +23,18 @@ Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
+# With less than this, a job would lose more by packing blocks again than it gains by running beside others.
+LEAST_JOB_MEMORY = 128 * settings.MEGABYTE
 
-_stop: contextvars.ContextVar[np.ndarray] = contextvars.ContextVar("fastgm_stop")
 _NEVER = np.zeros(1, np.uint8)
+_stop: contextvars.ContextVar[np.ndarray] = contextvars.ContextVar("fastgm_stop")
+_pool: contextvars.ContextVar[Pool] = contextvars.ContextVar("fastgm_pool")
+# The stop flags of the `together` calls that this code runs under.
+_job_stops: contextvars.ContextVar[tuple[np.ndarray, ...]] = contextvars.ContextVar("fastgm_jobs", default=())
+
+
+class Abandoned(BaseException):
+    """Ends a job or task whose result nobody wants any more."""
 
 
 def stop_flag() -> np.ndarray:
@@ -43,6 +51,7 @@ def run_tasks(
     total: float,
     amount: Callable[[Task], float] = lambda _: 1,
     task_bytes: int = 0,
+    uses_blas: bool = True,
 ) -> None:
     """Call `merge(task, function(task))` for each task, in order, until `merge` returns True.
 
@@ -50,31 +59,107 @@ def run_tasks(
     It goes to the cluster, if there is one, unless it is a lambda or closure.
     Tasks are drawn just ahead of need. Progress is `amount(task)` out of `total`. `task_bytes` is
     what a running task holds; fewer run at once if the memory budget requires it.
+    BLAS has one thread a call meanwhile, unless `uses_blas` is false, which leaves it alone.
     """
-    remaining = iter(tasks)
-    first_two = list(itertools.islice(remaining, 2))
-    if len(first_two) == 1 and task_bytes < 2**20:
-        merge(first_two[0], function(first_two[0]))
+    with serial_blas() if uses_blas else nullcontext():
+        remaining = iter(tasks)
+        first_two = list(itertools.islice(remaining, 2))
+        if len(first_two) == 1 and task_bytes < 2**20:
+            merge(first_two[0], function(first_two[0]))
+            return
+        current, several = settings.current(), len(first_two) > 1
+        remaining = itertools.chain(iter(first_two), remaining)
+        del first_two
+        alone = functools.partial(_run_alone, function, current.for_task(), uses_blas)
+        if stop_flag() is not _NEVER:
+            outcomes = _on_this_thread(function, remaining)
+        elif several and current.client is not None and _cluster().can_travel(function):
+            remote = functools.partial(alone, np.zeros(1, np.uint8))
+            outcomes = _cluster().on_cluster(current.client, remote, remaining, amount, total)
+        else:
+            outcomes = _on_threads(alone, remaining, task_bytes)
+        with progress_bar(label, total) as advance, closing(outcomes):
+            for task, outcome in outcomes:
+                if merge(task, outcome):
+                    return
+                advance(amount(task))
+                del task, outcome
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Call independent functions at once, and return their results in order.
+
+    Their passes queue on one pool, so the last tasks and serial stretches of one overlap the tasks of
+    the others. They share the threads and the memory budget, and take turns where either is short, in
+    the order given; so put the longest first. A job may call `together` itself. The first error stops
+    the other jobs, and is raised.
+    """
+    current = settings.current()
+    wanted = min(len(jobs), current.memory_budget // LEAST_JOB_MEMORY)
+    if wanted < 2 or current.client is not None or stop_flag() is not _NEVER:
+        return [job() for job in jobs]
+    results: list[Any] = [None] * len(jobs)
+    pending, stop = deque(enumerate(jobs)), np.zeros(1, np.uint8)
+
+    def take_turns(memory: int) -> None:
+        settings.adopt(dataclasses.replace(current, memory=memory))
+        _job_stops.set((*_job_stops.get(), stop))
+        try:
+            for place, job in _drain(pending):
+                _check_wanted()
+                results[place] = job()
+        except BaseException:
+            stop[0] = 1
+            raise
+
+    with one_pool() as pool, pool.more_jobs(wanted) as count:
+        started = []
+        try:
+            with pool.idle():
+                for _ in range(count if count > 1 else 0):
+                    share = current.memory_budget // count
+                    call = Call(functools.partial(contextvars.copy_context().run, take_turns, share), stop)
+                    started += [call] * pool.start_job(call)
+                for call in started:
+                    _wait(pool, call)
+        finally:
+            _abandon(stop, started)
+        for call in sorted(started, key=lambda call: isinstance(call.error, Abandoned)):
+            call.result()
+        # Where no thread was to be had.
+        for place, job in pending:
+            results[place] = job()
+    return results
+
+
+@contextmanager
+def one_pool() -> Iterator[Pool]:
+    """The passes inside this block or decorated function share their threads, which end with it."""
+    current, outer = settings.current(), _pool.get(None)
+    if outer and outer.cores == current.thread_count:
+        yield outer
         return
-    current, several = settings.current(), len(first_two) > 1
-    remaining = itertools.chain(iter(first_two), remaining)
-    del first_two
-    if stop_flag() is not _NEVER:
-        outcomes = _on_this_thread(function, remaining)
-    elif several and current.client is not None and _cluster().can_travel(function):
-        remote = functools.partial(_run_alone, current.for_task(), np.zeros(1, np.uint8), function)
-        outcomes = _cluster().on_cluster(current.client, remote, remaining, amount, total)
-    else:
-        threads = (
-            min(current.thread_count, current.memory_budget // 2 // max(task_bytes, 1)) if several else 1
-        )
-        outcomes = _on_threads(function, remaining, max(threads, 1))
-    with progress_bar(label, total) as advance, closing(outcomes):
-        for task, outcome in outcomes:
-            if merge(task, outcome):
-                return
-            advance(amount(task))
-            del task, outcome
+    # The other half of the budget is for blocks that are kept between tasks.
+    with closing(Pool(current.thread_count, current.memory_budget // 2)) as pool:
+        token = _pool.set(pool)
+        try:
+            yield pool
+        finally:
+            _pool.reset(token)
+
+
+@contextmanager
+def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
+    """`with lock`, for work that jobs share: a job that has to wait lends its core to the one at work."""
+    if not lock.acquire(blocking=False):
+        pool = _pool.get(None)
+        with pool.idle() if pool else nullcontext():
+            while not lock.acquire(timeout=POLL_SECONDS):
+                _check_wanted()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _cluster() -> Any:
@@ -84,38 +169,47 @@ def _cluster() -> Any:
     return cluster
 
 
-def _run_alone(alone: settings.Settings, stop: np.ndarray, function: Callable[[Any], Any], task: Any) -> Any:
+def _run_alone(
+    function: Callable[[Any], Any], alone: settings.Settings, uses_blas: bool, stop: np.ndarray, task: Any
+) -> Any:
     def run() -> Any:
         _stop.set(stop)
         settings.adopt(alone)
-        return function(task)
+        if not uses_blas:
+            return function(task)
+        # Again, for a Dask worker, and for libraries that have a limit for each thread.
+        with serial_blas():
+            return function(task)
 
     # A Dask worker's thread is not ours to leave settings on.
     return contextvars.Context().run(run)
 
 
 def _on_threads(
-    function: Callable[[Any], Any], tasks: Iterator[Any], threads: int
+    function: Callable[[np.ndarray, Any], Any], tasks: Iterator[Any], task_bytes: int
 ) -> Generator[tuple[Any, Any]]:
     stop = np.zeros(1, np.uint8)
-    run = functools.partial(_run_alone, settings.current().for_task(), stop, function)
-    running: deque[tuple[Any, Future[Any]]] = deque()
-    started: list[threading.Thread] = []
+    queued: deque[tuple[Any, Call]] = deque()
     # Even one worker gets a thread of its own: the caller must stay free to notice Ctrl-C.
-    pool = ThreadPoolExecutor(threads, "fastgm", lambda: started.append(threading.current_thread()))
-    try:
-        while True:
-            drawn = itertools.islice(tasks, TASKS_PER_THREAD * threads - len(running))
-            running.extend((task, pool.submit(run, task)) for task in drawn)
-            if not running:
-                return
-            yield running[0][0], running.popleft()[1].result()
-    finally:
-        stop[0] = 1
-        pool.shutdown(cancel_futures=True)
-        # The pool loses track of a thread if Ctrl-C comes while it is starting.
-        for thread in started:
-            thread.join()
+    with one_pool() as pool, pool.idle(passes=1):
+        try:
+            while True:
+                for task in itertools.islice(tasks, max(tasks_in_flight(pool, task_bytes) - len(queued), 0)):
+                    queued.append((task, Call(functools.partial(function, stop, task), stop, task_bytes)))
+                    pool.submit(queued[-1][1])
+                    del task
+                if not queued:
+                    return
+                _wait(pool, queued[0][1])
+                yield queued[0][0], queued.popleft()[1].result()
+        finally:
+            _abandon(stop, [call for _, call in queued])
+
+
+def tasks_in_flight(pool: Pool, task_bytes: int) -> int:
+    """How far ahead of its merge a pass may draw. Passes that run together share the allowance."""
+    threads = min(pool.cores, pool.memory // max(task_bytes, 1))
+    return max(math.ceil(TASKS_PER_THREAD * threads / max(pool.passes, 1)), TASKS_PER_THREAD)
 
 
 def _on_this_thread(function: Callable[[Any], Any], tasks: Iterator[Any]) -> Generator[tuple[Any, Any]]:
@@ -124,3 +218,32 @@ def _on_this_thread(function: Callable[[Any], Any], tasks: Iterator[Any]) -> Gen
         if stop_flag()[0]:
             raise InterruptedError
         yield task, function(task)
+
+
+def _drain(items: deque[Any]) -> Iterator[Any]:
+    """Safe where several threads take from the same items."""
+    while True:
+        try:
+            yield items.popleft()
+        except IndexError:
+            return
+
+
+def _check_wanted() -> None:
+    for stop in _job_stops.get():
+        if stop[0]:
+            raise Abandoned
+
+
+def _wait(pool: Pool, call: Call) -> None:
+    _check_wanted()
+    while not pool.wait(call):
+        _check_wanted()
+
+
+def _abandon(stop: np.ndarray, calls: list[Call]) -> None:
+    """Calls that have not started never will. The others are waited for, as they may write to totals."""
+    stop[0] = 1
+    for call in calls:
+        while call.started and not call.wait():
+            pass
