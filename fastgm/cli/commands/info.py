@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from fastgm.engine.tasks import settings
     from fastgm.jit import cache_folder
-    from fastgm.simd.processor import LEVEL, PROCESSOR_NAME
+    from fastgm.simd.processor import INSTRUCTIONS, PROCESSOR_NAME
     from fastgm.tiles.formats import SCREEN_FORMATS, SUM_FORMATS
 
     facts = {
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
         "python": platform.python_version(),
         **{package: version(package) for package in ("numpy", "numba", "llvmlite")},
         "processor": PROCESSOR_NAME,
-        "vector_code": LEVEL.name,
+        "vector_code": INSTRUCTIONS.name,
         "search_formats": ", ".join(format.name for format in SCREEN_FORMATS),
         "sum_formats": ", ".join(format.name for format in SUM_FORMATS),
         "threads": settings.current().thread_count,

@@ -1,0 +1,119 @@
+"""From a folder tree, archive or pattern to its image files, and the classes that their folders name."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgm.data.readers.archives import Archive, is_archive
+from fastgm.data.readers.image_files import ImageFile
+from fastgm.data.readers.paths import (
+    FORMATS,
+    ZARR_MARKERS,
+    _natural_order,
+    is_path,
+    is_paths,
+    note_files,
+    split_selector,
+)
+from fastgm.data.reading import reading
+from fastgm.errors import InputError
+
+# The second line cannot be decoded. Such files are listed so that they are refused and not skipped.
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+    | {".avif", ".heic", ".heif", ".jxl", ".jp2", ".ppm", ".pgm"}
+)
+# Folders that only split a large set, as StyleGAN's and FFHQ's do.
+SHARD_FOLDER = re.compile(r"\d{5,}")
+
+
+def find_images(source: Any) -> list[ImageFile]:
+    """Every image of a path or list of paths, in natural order. None at all if it holds other data."""
+    paths = images_and_archives(source)
+    return [file for path in paths for file in ([ImageFile(path)] if _is_image(path) else _members(path))]
+
+
+def images_and_archives(source: Any) -> list[Path]:
+    """The files that `find_images` reads, none of them opened."""
+    if not is_paths(source):
+        return []
+    found = []
+    for text in map(os.fsdecode, [source] if is_path(source) else source):
+        with reading(text):
+            location, selector = split_selector(text)
+            if selector or not (paths := _files_at(location)):
+                return []
+        found += paths
+    return list(dict.fromkeys(found))
+
+
+def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
+    """The first folder in which the files' paths differ, if every file lies in one."""
+    folders = [file.path.parts[:-1] for file in files]
+    depth = len(os.path.commonprefix(list(set(folders))))  # noqa: RUF071 (of whole parts)
+    if min(map(len, folders)) == depth:
+        return None
+    labels = [parts[depth] for parts in folders]
+    return None if all(map(SHARD_FOLDER.fullmatch, set(labels))) else np.array(labels)
+
+
+def _files_at(location: str) -> list[Path]:
+    root = Path(location).absolute()
+    if root.is_dir():
+        if _holds_other_data(root):
+            return []
+        files = list(_walk(root, ()))
+        paths = list(filter(_is_image, files)) or list(filter(is_archive, files))
+    else:
+        matches = [root] if root.exists() else map(Path, glob.iglob(location, recursive=True))  # noqa: PTH207
+        paths = list({path.absolute() for path in matches if not path.is_dir()})
+        if not all(_is_image(path) or is_archive(path) for path in paths):
+            return []
+    if paths:
+        note_files(location, paths, subfolders=True)
+    return sorted(paths, key=_natural_order)
+
+
+def _holds_other_data(folder: Path) -> bool:
+    """Whether the folder's own files are arrays or tables. A few tables beside images are metadata."""
+    if any((folder / marker).exists() for marker in ZARR_MARKERS):
+        return True
+    own = [path for path in folder.iterdir() if not _is_hidden(path.name) and path.suffix.lower() != ".txt"]
+    others = [FORMATS.get(path.suffix.lower()) for path in own if not _is_image(path)]
+    if set(others) - {None, "text"}:
+        return True
+    tables = others.count("text")
+    images = (path for path in _walk(folder, ()) if _is_image(path))
+    return tables > 0 and sum(1 for _ in zip(range(tables + 1), images, strict=False)) <= tables
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """The files below `folder`. Links to folders are followed, as data sets are often built from them."""
+    if (resolved := folder.resolve()) in above:
+        raise InputError(f"{folder} is a link to a folder that holds it")
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not _is_hidden(entry.name)]
+    for entry in entries:
+        yield from _walk(folder / entry.name, (*above, resolved)) if entry.is_dir() else [folder / entry.name]
+
+
+def _members(path: Path) -> list[ImageFile]:
+    archive = Archive(path)
+    members = [ImageFile(Path(name), archive, number) for number, name in enumerate(archive.names())]
+    images = [file for file in members if _is_image(file.path) and not any(map(_is_hidden, file.path.parts))]
+    if not images:
+        raise InputError(f"{path} holds no images; unpack other data first")
+    return sorted(images, key=lambda file: _natural_order(file.path))
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != "..") or name == "__MACOSX"
