@@ -52,6 +52,17 @@ def images_and_archives(source: Any) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def has_nested_images(source: Any) -> bool:
+    """Whether the images need `find_images`: a listing of the usual formats would miss them, or some."""
+    paths = images_and_archives(source)
+    if paths and is_path(source) and (folder := Path(source).expanduser().absolute()).is_dir():
+        own = [path for path in paths if path.parent == folder]
+        if not own:
+            return True
+        paths = own
+    return any(path.suffix.lower() not in FORMATS for path in paths)
+
+
 def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
     """The first folder in which the files' paths differ, if every file lies in one."""
     folders = [file.path.parts[:-1] for file in files]
