@@ -26,7 +26,7 @@ from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
-from fastgm.metrics.mmd.tally import Part, Tally, Tile
+from fastgm.metrics.mmd.tally import Portion, PortionPair, Tally
 from fastgm.metrics.mmd.variance import feature_variance
 from fastgm.tiles.packing import Packed, Packing
 
@@ -43,8 +43,8 @@ FEWEST_STEPS = 4
 
 @dataclass(frozen=True)
 class Step:
-    tiles: list[Tile]
-    rows: dict[Part, Rows]
+    tiles: list[PortionPair]
+    rows: dict[Portion, Rows]
     # Whether each row now weighs the same within its set as across, which cancels its own effect.
     balanced: bool
 
@@ -113,7 +113,7 @@ def anytime_mmd(
             reason = "time budget"
         return reason != "finished"
 
-    def step_of(tiles: list[Tile], balanced: bool) -> Step:
+    def step_of(tiles: list[PortionPair], balanced: bool) -> Step:
         used = dict.fromkeys(part for tile in tiles for part in tile)
         return Step(tiles, {p: picked((x, y)[p.side], parts[p.side][p.number]) for p in used}, balanced)
 
@@ -139,7 +139,7 @@ def _part_size(width: int) -> int:
     return max(min(size, MOST_PART_ENTRIES // width), 16)
 
 
-def schedule(x_parts: int, y_parts: int) -> Iterator[tuple[list[Tile], bool]]:
+def schedule(x_parts: int, y_parts: int) -> Iterator[tuple[list[PortionPair], bool]]:
     """Every pair of parts once, in steps, and whether the tiles so far are balanced.
 
     New rows help most, so the diagonals come first. The surplus of the larger set comes last,
@@ -149,14 +149,14 @@ def schedule(x_parts: int, y_parts: int) -> Iterator[tuple[list[Tile], bool]]:
     for shift in range(common // 2 + 1):
         for first in range(shift if 2 * shift == common else common):
             second = (first + shift) % common
-            x1, x2, y1, y2 = (Part(side, number) for side in (0, 1) for number in (first, second))
+            x1, x2, y1, y2 = (Portion(side, number) for side in (0, 1) for number in (first, second))
             yield [(x1, x2), (y1, y2), (x1, y2), *([(x2, y1)] if shift else [])], True
     larger = int(y_parts > x_parts)
     for number in range(common, max(x_parts, y_parts)):
-        new = Part(larger, number)
+        new = Portion(larger, number)
         for other in range(number + 1):
-            across = [(new, Part(1 - larger, other))] if other < common else []
-            yield [(new, Part(larger, other)), *across], other == number
+            across = [(new, Portion(1 - larger, other))] if other < common else []
+            yield [(new, Portion(larger, other)), *across], other == number
 
 
 def _visit(kernel: Kernel, packing: Packing, reach: float, step: Step) -> list[MatrixMoments]:

@@ -1,21 +1,23 @@
 """`mmd2`, the front door to the estimators."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows, Samples, matching_rows
+from fastgm.engine.sums.two_sample import choose_packing, moments_within
 from fastgm.errors import InputError, generator, one_of
-from fastgm.kernels import Kernel
+from fastgm.kernels import Kernel, Polynomial
 from fastgm.metrics.mmd.anytime import anytime_mmd
 from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.block import block_mmd
 from fastgm.metrics.mmd.linear import linear_mmd
-from fastgm.metrics.mmd.quadratic import quadratic_mmd
+from fastgm.metrics.mmd.quadratic import mmd_and_kid, quadratic_mmd
 from fastgm.metrics.mmd.result import MMD
 
-ESTIMATORS = ("unbiased", "biased", "linear", "block", "anytime")
+ESTIMATORS = ("unbiased", "auto", "biased", "linear", "block", "anytime")
 
 
 def mmd2(
@@ -58,6 +60,28 @@ def mmd2(
     if estimator == "linear":
         return linear_mmd(x, y, kernel, generator(rng) if shuffle else None)
     return quadratic_mmd(x, y, kernel, biased=estimator == "biased")
+
+
+def mmd_estimates(x: Rows, y: Rows, kernels: Sequence[Kernel], **options: Any) -> list[MMD]:
+    """`mmd2` of each resolved kernel, with the work shared between them where it can be."""
+    shared = {}
+    if len(kernels) > 1 and _visits_every_pair(options):
+        pair = [next((k for k in kernels if k.uses_distances), None), resolve_kernel(Polynomial(), x)]
+        if pair[0] and pair[1] in kernels:
+            shared = dict(zip(pair, mmd_and_kid(x, y, pair[0]) or (), strict=False))
+    return [shared.get(kernel) or mmd2(x, y, kernel=kernel, **options) for kernel in kernels]
+
+
+def prepare_mmd(x: Rows, kernels: Sequence[Kernel], **options: Any) -> None:
+    """Store the work on x alone that `mmd_estimates` and `mmd2` would do with these options."""
+    for kernel in kernels:
+        kernel = resolve_kernel(kernel, x)
+        if _visits_every_pair(options):
+            moments_within(x, kernel, choose_packing(x, x, kernel))
+
+
+def _visits_every_pair(options: dict[str, Any]) -> bool:
+    return options.get("estimator", "unbiased") in ("unbiased", "auto")
 
 
 def two_samples(**samples: Samples) -> list[Rows]:

@@ -13,13 +13,14 @@ from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.shuffle import Fetched, picked
 from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.engine.unit_rows import UnitRows
-from fastgm.errors import InputError, whole_number
+from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import Energy, Gaussian, Kernel, Polynomial
 from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.estimate import mmd2, two_samples
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
+from fastgm.results import Influence
 from fastgm.tiles.frame import Frame, padded
 from fastgm.tiles.packing import Packing
 
@@ -80,19 +81,29 @@ def _subset_value(kernel: Kernel, packing: Packing, sides: list[Rows]) -> Runnin
     return RunningMean.of(unbiased_value(*three_matrices(real, generated, kernel, packing))[:, None])
 
 
-def cmmd(real: Samples, generated: Samples, *, normalize: bool = True) -> MMD:
+def cmmd(
+    real: Samples,
+    generated: Samples,
+    *,
+    normalize: bool = True,
+    estimator: str = "biased",
+    rng: int | np.random.Generator | None = 0,
+) -> MMD:
     """1,000 times the biased MMD² of a Gaussian with sigma 10, on CLIP features of length 1.
 
     normalize: rows of other lengths are scaled to 1, as the authors' embedding step does.
     """
+    one_of("estimator", estimator, ("biased", "auto"))
     real, generated = (
         _unit_length(side) if normalize else side for side in two_samples(real=real, generated=generated)
     )
     found = mmd2(real, generated, kernel=Gaussian(CMMD_SIGMA), estimator="biased")
     values, variances = CMMD_SCALE * found.per_sigma, (CMMD_SCALE * found.per_sigma_stderr) ** 2
-    return dataclasses.replace(
-        mmd_result(values, variances, **found.settings, normalize=normalize), name="CMMD"
-    )
+    assert found._influence is not None
+    real_part, generated_part, own = found._influence
+    influence = Influence(CMMD_SCALE * real_part, CMMD_SCALE * generated_part, CMMD_SCALE**2 * own)
+    scaled = mmd_result(values, variances, influence=influence, **found.settings, normalize=normalize)
+    return dataclasses.replace(scaled, name="CMMD")
 
 
 def _unit_length(rows: Rows) -> Rows:

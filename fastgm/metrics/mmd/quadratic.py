@@ -16,7 +16,7 @@ from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel, Polynomial
 from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
-from fastgm.metrics.mmd.variance import Side, feature_variance, mmd_variance
+from fastgm.metrics.mmd.variance import SetVariance, feature_variance, influence, mmd_variance
 from fastgm.tiles.packing import Packing
 
 
@@ -41,10 +41,9 @@ def _from_matrices(
     (xx, yy, xy), biased = matrices, packing is not None
     with np.errstate(all="ignore"):
         values = unbiased_value(xx, yy, xy)
-        sides = [
-            _side(x, kernel, xx, xy.row_effects, len(y)),
-            _side(y, kernel, yy, xy.column_effects, len(x)),
-        ]
+        witnesses = [xx.row_effects - xy.row_effects, yy.row_effects - xy.column_effects]
+        sides = [_side(x, kernel, xx, witnesses[0], len(y)), _side(y, kernel, yy, witnesses[1], len(x))]
+        influences = influence(witnesses, sides[1], xy.residual_variance)
         variances = mmd_variance(values, sides, xy.residual_variance, len(x) * len(y))
         if packing is not None:
             for rows, within in ((x, xx), (y, yy)):
@@ -53,7 +52,7 @@ def _from_matrices(
         # It is a squared norm, but rounding can leave it just below zero.
         values = np.maximum(values, 0)
     estimator = "biased" if biased else "unbiased"
-    return mmd_result(values, variances, kernel, estimator=estimator, n_x=len(x), n_y=len(y))
+    return mmd_result(values, variances, kernel, influences, estimator=estimator, n_x=len(x), n_y=len(y))
 
 
 def three_matrices(x: Rows, y: Rows, kernel: Kernel, packing: Packing) -> list[MatrixMoments]:
@@ -76,9 +75,9 @@ def _mean_diagonal(rows: Rows, kernel: Kernel, packing: Packing) -> np.ndarray:
     return with_sum(kernel_values(kernel.formula(), own).mean(axis=1))
 
 
-def _side(rows: Rows, kernel: Kernel, within: MatrixMoments, across: np.ndarray, others: int) -> Side:
-    return Side(
-        witness_variance=(within.row_effects - across).var(axis=1, ddof=1),
+def _side(rows: Rows, kernel: Kernel, within: MatrixMoments, witness: np.ndarray, others: int) -> SetVariance:
+    return SetVariance(
+        witness_variance=witness.var(axis=1, ddof=1),
         residual_variance=within.residual_variance,
         feature_variance=feature_variance(rows, kernel),
         rows=len(rows),

@@ -9,7 +9,7 @@ import numpy as np
 from fastgm.errors import InputError
 from fastgm.kernels import BandwidthKernel, Kernel
 from fastgm.metrics.mmd.running_mean import RunningMean
-from fastgm.results import Estimate, jsonable
+from fastgm.results import Estimate, Influence, jsonable
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -45,7 +45,13 @@ class MMD(Estimate):
         return super().to_dict() | (jsonable(each) if len(self.per_sigma) > 1 else {})
 
 
-def mmd_result(values: np.ndarray, variances: np.ndarray, kernel: Kernel, **settings: Any) -> MMD:
+def mmd_result(
+    values: np.ndarray,
+    variances: np.ndarray,
+    kernel: Kernel,
+    influence: Influence | None = None,
+    **settings: Any,
+) -> MMD:
     """From one entry for each bandwidth, followed by one for their sum where there are several."""
     require_finite(values, kernel)
     errors, each = np.sqrt(variances), slice(max(len(values) - 1, 1))
@@ -53,6 +59,7 @@ def mmd_result(values: np.ndarray, variances: np.ndarray, kernel: Kernel, **sett
         name="MMD²",
         value=float(values[-1]),
         stderr=float(errors[-1]) if math.isfinite(errors[-1]) else None,
+        _influence=influence,
         per_sigma=values[each],
         per_sigma_stderr=errors[each],
         settings={"kernel": kernel, **settings},

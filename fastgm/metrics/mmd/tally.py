@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgm.engine.sums.two_sample import MatrixMoments
-from fastgm.metrics.mmd.variance import Side, mmd_variance
+from fastgm.metrics.mmd.variance import SetVariance, mmd_variance
 
 ACROSS = 2
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     """Some rows of x (side 0) or of y (side 1)."""
 
     side: int
     number: int
 
 
-Tile = tuple[Part, Part]
+PortionPair = tuple[Portion, Portion]
 
 
 @dataclass
@@ -41,13 +41,13 @@ class Tally:
         # Within x, within y, and across.
         self._matrices = [_Matrix(), _Matrix(), _Matrix()]
         # For each part, within its set and across: its rows' summed effects, and their partners.
-        self._effects: dict[Part, np.ndarray] = {}
+        self._effects: dict[Portion, np.ndarray] = {}
         self._partners = [np.zeros((2, count)) for count in part_counts]
         self._sizes = [np.zeros(count) for count in part_counts]
         self._witness_variances = [np.zeros((len(feature_variances[0]), count)) for count in part_counts]
-        self._changed: set[Part] = set()
+        self._changed: set[Portion] = set()
         self._values = np.empty(0)
-        self._sides: list[Side] = []
+        self._sides: list[SetVariance] = []
 
     @property
     def pair_count(self) -> int:
@@ -58,7 +58,7 @@ class Tally:
         return float(np.sqrt(max(matrix.residual_variance[-1] for matrix in self._matrices)))
 
     @np.errstate(all="ignore")
-    def add(self, tile: Tile, moments: MatrixMoments) -> None:
+    def add(self, tile: PortionPair, moments: MatrixMoments) -> None:
         left, right = tile
         across = int(left.side != right.side)
         n, m = moments.row_effects.shape[1], moments.column_effects.shape[1]
@@ -95,12 +95,12 @@ class Tally:
         variances = mmd_variance(self._values, sides, self._matrices[ACROSS].residual_variance, n * m)
         return float(np.sqrt(variances[-1]))
 
-    def _side(self, side: int) -> Side:
+    def _side(self, side: int) -> SetVariance:
         # Parts are first met in order.
         seen = slice(np.count_nonzero(self._sizes[side]))
         sizes, (own, other) = self._sizes[side][seen], self._partners[side][:, seen]
         shares = sizes / sizes.sum()
-        return Side(
+        return SetVariance(
             witness_variance=(self._witness_variances[side][:, seen] * shares).sum(axis=1),
             residual_variance=self._matrices[side].residual_variance,
             feature_variance=self._feature_variances[side],

@@ -1,5 +1,6 @@
 """The variance of an MMD² that averages the kernel over some or all of the pairs."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from fastgm.data.sampling import sample_indices
 from fastgm.engine.sums.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
+from fastgm.results import Influence
 from fastgm.tiles.exact import exact_pairs
 
 SPREAD_ROWS = 64
@@ -19,7 +21,7 @@ LOOK_AHEAD = 1.0
 
 
 @dataclass(frozen=True)
-class Side:
+class SetVariance:
     """One sample's part in the variance. Arrays have an entry for each bandwidth."""
 
     # Of the estimated witness function, over these rows.
@@ -34,15 +36,32 @@ class Side:
     per_other_partner: float
 
 
+def first_order(side: SetVariance, cross_residual: Any) -> np.ndarray:
+    """The witness function at these rows varies partly because it is itself estimated; that is taken off."""
+    noise = side.residual_variance * side.per_own_partner + cross_residual * side.per_other_partner
+    return 4 * (side.witness_variance - noise) / side.rows
+
+
+def influence(witnesses: list[np.ndarray], y: SetVariance, cross_residual: np.ndarray) -> Influence:
+    """Of the summed kernel, from each row's mean over its own set minus its mean over the other.
+
+    The noise of x's estimated witness is the cross matrix's second-order term, and x's own cancels between
+    two models. That leaves y's terms for `own_variance`.
+    """
+    real, generated = (
+        2 * (w[-1] - w[-1].mean()) / math.sqrt(w.shape[1] * (w.shape[1] - 1)) for w in witnesses
+    )
+    own = np.maximum(first_order(y, cross_residual), 0) + 2 * y.residual_variance / y.pairs
+    return Influence(real, generated, float(own[-1] if np.isfinite(own[-1]) else generated @ generated))
+
+
 def mmd_variance(
-    values: np.ndarray, sides: list[Side], cross_residual: Any, cross_pairs: float
+    values: np.ndarray, sides: list[SetVariance], cross_residual: Any, cross_pairs: float
 ) -> np.ndarray:
     """Both terms of a U-statistic's variance. Only the second is left when the distributions are equal."""
     first, second, slope = 0.0, 4 * cross_residual / cross_pairs, 0.0
     for side in sides:
-        # The witness function at these rows varies partly because it is itself estimated.
-        noise = side.residual_variance * side.per_own_partner + cross_residual * side.per_other_partner
-        first += 4 * (side.witness_variance - noise) / side.rows
+        first += first_order(side, cross_residual)
         second += 2 * side.residual_variance / side.pairs
         # Its variance is its squared norm times at most the largest eigenvalue of the centred kernel.
         squared_norm = values + side.feature_variance * (side.per_own_partner + side.per_other_partner)
