@@ -95,3 +95,51 @@ def test_command(rng, tmp_path, capsys):
         == 0
     )
     assert json.loads(capsys.readouterr().out)["value"] == gm.kl_divergence(q, p).value
+
+
+@pytest.mark.parametrize(("points", "share"), [(1, 0.09), (3, 0.4), (200, 0.09)])
+def test_point_masses_that_the_data_lacks(rng, points, share):
+    p, q = rng.normal(size=(2, 20_000, 2))
+    count = round(share * len(q))
+    q[:count] = q[rng.integers(points, size=count)]
+    expected = gm.js_from_probabilities([0, 1], [share, 1 - share]).value
+    assert gm.js_divergence(p, q).value == pytest.approx(expected, abs=0.005)
+    assert gm.kl_divergence(p, q, k=5).value == pytest.approx(-math.log(1 - share), abs=0.02)
+    assert gm.reverse_kl_divergence(p, q).value == math.inf
+
+
+def test_shared_point_masses_and_chance_repeats(rng):
+    p, q = rng.normal(size=(8000, 1)), rng.normal(1, 1, size=(16_000, 1))
+    p[:4000], q[:4000] = 0, 0
+    expected = 0.5 * math.log(0.5 / 0.25) + 0.5 * (math.log(0.5 / 0.75) + 0.5)
+    assert gm.kl_divergence(p, q, k=5).value == pytest.approx(expected, abs=0.03)
+    pool = rng.normal(size=(100_000, 2))
+    p, q = (pool[rng.integers(len(pool), size=size)] for size in (2000, 8000))
+    for estimator in (gm.kl_divergence, gm.reverse_kl_divergence, gm.js_divergence):
+        result = estimator(p, q, k=5)
+        assert abs(result.value) < 0.05 and "point_masses" not in result.settings
+
+
+def test_estimates_that_the_rows_cannot_support_are_true_lower_bounds(rng):
+    p, q = rng.normal(size=(2, 2000, 200))
+    shift = np.eye(200)[0]
+    line = rng.normal(size=(2, 2000, 1)) * np.ones(4)
+    for first, second, truth, least in [
+        (p, q + shift, 0.5, 0.2),
+        (p, q, 0, 0),
+        (p, 1.03 * q, 200 * (math.log(1.03) + 0.5 / 1.03**2 - 0.5), 0.08),
+        (line[0], line[1] + 1, 0.5, 0.3),
+        (p[:, :2], q[:, :2] + 8 * shift[:2], 32, 5),
+    ]:
+        result = gm.kl_divergence(first, second)
+        assert result.settings["bound"] == "lower" and least <= result.value <= truth
+    for estimator in (gm.js_divergence, gm.js_distance):
+        assert estimator(p, q + shift).settings["bound"] == "lower"
+    for estimator in (gm.kl_divergence, gm.js_divergence):
+        assert "bound" not in estimator(p[:, :2], q[:, :2] + shift[:2]).settings
+
+
+def test_command_prints_a_bound_as_one(rng, tmp_path, capsys):
+    np.savez(tmp_path / "x.npz", p=rng.normal(size=(100, 30)), q=rng.normal(size=(100, 30)))
+    assert main(["divergence", f"{tmp_path}/x.npz:p", f"{tmp_path}/x.npz:q"]) == 0
+    assert "at least" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""KL or Jensen-Shannon divergence from samples, in nats. For a few dimensions only."""
+"""KL or Jensen-Shannon divergence from samples, in nats. In many dimensions, a lower bound."""
 
 import argparse
 
@@ -25,4 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     result = getattr(gm, KINDS[arguments.kind])(arguments.p, arguments.q, **given(arguments, "k"))
-    print_json(result) if arguments.json else print_table(estimate_rows(result))
+    if arguments.json:
+        print_json(result)
+        return
+    (name, value), *others = estimate_rows(result)
+    print_table([(name, f"at least {value:.6g}" if "bound" in result.settings else value), *others])

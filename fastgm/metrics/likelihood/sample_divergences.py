@@ -4,90 +4,199 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma
+from scipy.special import digamma, rel_entr
 
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import count_in_balls, find_nearest
-from fastgm.errors import InputError, generator, whole_number
+from fastgm.errors import generator, whole_number
 from fastgm.metrics.likelihood.divergences import square_root
+from fastgm.metrics.likelihood.kl_bound import kl_lower_bound
+from fastgm.metrics.likelihood.point_masses import Split, split_point_masses
 from fastgm.reductions.ball_counts import STRICTLY_INSIDE
 from fastgm.results import Estimate
 
-MOST_REPEATS = 0.1
+# Beyond a few features, an estimate needs this many neighbourhoods along each axis: (n / k)^(1 / d).
+FEW_FEATURES, KL_RESOLUTION, JS_RESOLUTION = 6, 4, 2
+# KL falls short if more than this share of P lies where Q has no samples.
+MOST_UNREACHED = 0.005
+LOWER_BOUND = {"bound": "lower"}
 
 
 def kl_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 1) -> Estimate:
-    """KL(P, Q) in nats, as Wang, Kulkarni and Verdú estimate it: d mean log(nu / rho) + log(m / (n - 1)).
+    """KL(P, Q) in nats, from samples alone.
 
-    rho and nu are the distances from a row of P to its k-th neighbour in P and in Q. A repeated row
-    counts once, and a row's own copy in Q is passed over. The estimate can fall below zero, and has no
-    standard error: its bias, which grows with d and with poor overlap, is usually the larger part.
+    Wang, Kulkarni and Verdú's estimate is d mean log(nu / rho) + log(m / (n - 1)), where rho and nu are the
+    distances from a row of P to its k-th neighbour in P and in Q. Point masses are counted apart.
+
+    Parameters
+    ----------
+    p_samples, q_samples : array-like or path
+        The data and the model's samples.
+    k : int
+        Which neighbour to use. A larger one gives less noise and more bias.
+
+    Returns
+    -------
+    Estimate
+        It can fall below zero, and has no standard error. Where the rows are too few for their dimension,
+        or the sets hardly overlap, the value is a lower bound and `settings["bound"]` is "lower".
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> p, q = np.random.default_rng(0).normal(size=(2, 5000))
+    >>> round(gm.kl_divergence(p, q + 1, k=5).value, 1)
+    0.5
     """
-    p, q, settings = _distinct_sets(p_samples, q_samples, k)
-    return Estimate(name="KL", value=_kl(p, q, k), settings=settings)
+    split, settings = _split(p_samples, q_samples, k)
+    value, notes = _kl(split, 0, k)
+    return Estimate(name="KL", value=value, settings=settings | notes)
 
 
 def reverse_kl_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 1) -> Estimate:
-    """KL(Q, P) in nats: `kl_divergence` with the roles swapped."""
-    p, q, settings = _distinct_sets(p_samples, q_samples, k)
-    return Estimate(name="reverse KL", value=_kl(q, p, k), settings=settings)
+    """KL(Q, P) in nats, from samples alone.
+
+    Parameters
+    ----------
+    p_samples, q_samples, k
+        As for `kl_divergence`.
+
+    Returns
+    -------
+    Estimate
+        That of `kl_divergence` with the roles swapped.
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> p, q = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> q[:100] = 0  # A point mass that the data lacks.
+    >>> gm.reverse_kl_divergence(p, q).value
+    inf
+    """
+    split, settings = _split(p_samples, q_samples, k)
+    value, notes = _kl(split, 1, k)
+    return Estimate(name="reverse KL", value=value, settings=settings | notes)
 
 
 def js_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 5, rng: Any = 0) -> Estimate:
-    """The JSD in nats, as the mutual information between a row and the set that it came from.
+    """The Jensen-Shannon divergence in nats: the mutual information between a row and its set.
 
-    For n rows a side that is psi(2n) - psi(n) + psi(k) - mean psi(k + c), clipped to [0, ln 2], where c
-    counts the other set's rows that are nearer than a row's k-th neighbour in its own (Ross's estimator).
-    Both sets must be equally likely, so a larger one is shuffled by `rng` and used in parts of the smaller's
-    size. Repeats and the standard error are as for `kl_divergence`.
+    Ross's estimate for n rows a side is psi(2n) - psi(n) + psi(k) - mean psi(k + c), where c counts the
+    other set's rows that are nearer than a row's k-th neighbour in its own. Point masses are counted apart.
+
+    Parameters
+    ----------
+    p_samples, q_samples : array-like or path
+        The data and the model's samples.
+    k : int
+        Which neighbour to use.
+    rng : seed or numpy.random.Generator
+        Both sets must be equally likely, so a larger one is shuffled and used in parts of the smaller's size.
+
+    Returns
+    -------
+    Estimate
+        Between 0 and ln 2, with no standard error. Where the rows are too few for their dimension, the
+        value is a lower bound and `settings["bound"]` is "lower".
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> p, q = np.random.default_rng(0).normal(size=(2, 5000))
+    >>> round(gm.js_divergence(p, q + 1).value, 1)
+    0.1
     """
-    p, q, settings = _distinct_sets(p_samples, q_samples, k)
-    smaller, larger = sorted((p, q), key=len)
-    size, radii = len(smaller), _squared_radii(smaller, k)
-    # The last part is filled up from the first.
-    parts = np.resize(generator(rng).permutation(len(larger)), (-(-len(larger) // size), size))
-    means = []
-    for part in (larger.select(np.sort(indices)) for indices in parts):
-        for balls in count_in_balls(smaller, radii, part, _squared_radii(part, k), k=k):
-            means.append(digamma(k + balls.members[:, STRICTLY_INSIDE]).mean())
-    value = float(digamma(2 * size) - digamma(size) + digamma(k) - np.mean(means))
+    split, settings = _split(p_samples, q_samples, k)
+    rng, masses = generator(rng), split.masses
+    value = float(rel_entr(masses, masses.mean(axis=1, keepdims=True)).sum()) / 2
+    fewest = min(map(len, split.smooth))
+    if fewest > k:
+        value += float(masses[-1].mean()) * _mutual_information(split.smooth, masses[-1], k, rng)
+    if split.pooled or 0 < fewest <= k or (fewest and _too_few(split.smooth, k, JS_RESOLUTION)):
+        settings |= LOWER_BOUND
     return Estimate(name="JSD", value=min(max(value, 0.0), math.log(2)), settings=settings)
 
 
 def js_distance(p_samples: Samples, q_samples: Samples, *, k: int = 5, rng: Any = 0) -> Estimate:
-    """The square root of `js_divergence`. The square root of the true JSD is a metric."""
+    """The square root of the Jensen-Shannon divergence, which is a metric.
+
+    Parameters
+    ----------
+    p_samples, q_samples, k, rng
+        As for `js_divergence`.
+
+    Returns
+    -------
+    Estimate
+        Between 0 and sqrt(ln 2).
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> p = np.random.default_rng(0).normal(size=500)
+    >>> round(gm.js_distance(p, p + 100).value, 3)
+    0.833
+    """
     return square_root(js_divergence(p_samples, q_samples, k=k, rng=rng))
 
 
-def _kl(source: Rows, other: Rows, k: int) -> float:
-    across = find_nearest(source, other, k, skip_copies=True).values[:, -1]
-    log_ratios = (np.log(across) - np.log(_squared_radii(source, k))) / 2
-    return source.width * float(log_ratios.mean()) + math.log(len(other) / (len(source) - 1))
+def _split(p_samples: Samples, q_samples: Samples, k: int) -> tuple[Split, dict[str, Any]]:
+    k = whole_number("k", k)
+    p, q = matching_rows(p_samples=p_samples, q_samples=q_samples)
+    for rows in (p, q):
+        rows.require(k + 1, f"a divergence with k={k}")
+    split = split_point_masses(p, q)
+    n_p, n_q = map(len, split.smooth)
+    found = {"point_masses": len(split.masses) - 1} if len(split.masses) > 1 else {}
+    return split, {"k": k, "n_p": n_p, "n_q": n_q, "repeats_left_out": split.repeats_left_out, **found}
+
+
+def _too_few(sets: list[Rows], k: int, resolution: float) -> bool:
+    width = sets[0].width
+    return width > FEW_FEATURES and (min(map(len, sets)) / k) ** (1 / width) < resolution
+
+
+def _kl(split: Split, side: int, k: int) -> tuple[float, dict[str, Any]]:
+    """The chain rule: the divergence of the masses, plus that within the smooth part times its mass."""
+    source, other = split.smooth[side], split.smooth[1 - side]
+    value = float(rel_entr(split.masses[:, side], split.masses[:, 1 - side]).sum())
+    notes = LOWER_BOUND if split.pooled else {}
+    if math.isinf(value) or not len(source):
+        return value, {} if math.isinf(value) else notes
+    if min(len(source), len(other)) <= k:
+        return value, LOWER_BOUND
+    n, m, width, mass = len(source), len(other), source.width, float(split.masses[-1, side])
+    own = np.log(find_nearest(source, None, min(max(k, 2), n - 1)).values)
+    across = np.log(find_nearest(source, other, k, skip_copies=True).values[:, -1])
+    log_ratios = width * (across - own[:, k - 1]) / 2 + math.log(m / (n - 1))
+    estimate = value + mass * float(log_ratios.mean())
+    # The ratio of the two nearest distances gives the dimension that the rows fill (Facco and others).
+    unfilled = width * float(np.diff(own[:, :2]).sum()) / (2 * n) > 1.15 + 5 / math.sqrt(n)
+    if unfilled or _too_few(split.smooth, k, KL_RESOLUTION):
+        return value + mass * kl_lower_bound(source, other), LOWER_BOUND | {"neighbor_estimate": estimate}
+    # Samples cannot show a density ratio beyond their number. Noise alone gives about n / m such rows.
+    if (log_ratios > math.log(m)).sum() > max(MOST_UNREACHED * n, 5 * (1 + n / m)):
+        notes = LOWER_BOUND
+    return estimate, notes
+
+
+def _mutual_information(sets: list[Rows], masses: np.ndarray, k: int, rng: np.random.Generator) -> float:
+    """Between a row and its set, where the sets' odds are those of `masses`."""
+    (whole, mass), (larger, larger_mass) = sorted(
+        zip(sets, masses, strict=True), key=lambda pair: len(pair[0]) / pair[1]
+    )
+    sizes = np.array([len(whole), min(round(len(whole) * larger_mass / mass), len(larger))])
+    if sizes[1] <= k:
+        return 0.0
+    radii, total = _squared_radii(whole, k), 0.0
+    # The last part is filled up from the first.
+    parts = np.resize(rng.permutation(len(larger)), (-(-len(larger) // sizes[1]), sizes[1]))
+    for part in (larger.select(np.sort(indices)) for indices in parts):
+        for balls in count_in_balls(whole, radii, part, _squared_radii(part, k), k=k):
+            total += digamma(k + balls.members[:, STRICTLY_INSIDE]).sum() / len(parts)
+    return max(float(digamma(sizes.sum()) + digamma(k) - (sizes @ digamma(sizes) + total) / sizes.sum()), 0.0)
 
 
 def _squared_radii(rows: Rows, k: int) -> np.ndarray:
     return find_nearest(rows, None, k).values[:, -1]
-
-
-def _distinct_sets(p_samples: Samples, q_samples: Samples, k: int) -> tuple[Rows, Rows, dict[str, Any]]:
-    k = whole_number("k", k)
-    given = matching_rows(p_samples=p_samples, q_samples=q_samples)
-    for rows in given:
-        rows.require(k + 1, f"a divergence with k={k}")
-    p, q = map(_without_repeats, given)
-    for rows in (p, q):
-        rows.require(k + 1, f"without repeats, a divergence with k={k}")
-    repeats = sum(map(len, given)) - len(p) - len(q)
-    return p, q, {"k": k, "n_p": len(p), "n_q": len(q), "repeats_left_out": repeats}
-
-
-def _without_repeats(rows: Rows) -> Rows:
-    squared, nearest = find_nearest(rows, None, 1)
-    # Ties go to the lower index, so only the first of equal rows points forwards.
-    repeats = (squared[:, 0] == 0) & (nearest[:, 0] < np.arange(len(rows)))
-    if repeats.mean() > MOST_REPEATS:
-        raise InputError(
-            f"{repeats.mean():.0%} of the rows of {rows.name} repeat earlier ones, so it has no density; "
-            "dequantize it first, or count its outcomes for kl_from_probabilities or js_from_probabilities"
-        )
-    return rows.select(np.flatnonzero(~repeats)) if repeats.any() else rows
