@@ -60,15 +60,15 @@ def _open(path: Path) -> Iterator[Any]:
 
 
 def _is_list(kind: Any) -> bool:
-    from pyarrow import types
-
-    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    """Lists of any layout, and tensors, which are stored as lists."""
+    return hasattr(getattr(kind, "storage_type", kind), "value_field")
 
 
 def _dtype(kind: Any) -> np.dtype | None:
     """The dtype of the innermost values, if they are numbers."""
     from pyarrow import types
 
+    kind = getattr(kind, "storage_type", kind)
     if _is_list(kind):
         return _dtype(kind.value_type)
     numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
@@ -76,27 +76,49 @@ def _dtype(kind: Any) -> np.dtype | None:
 
 
 def _block(name: str, batch: Any, start: int, sample_shape: tuple[int, ...] | None) -> np.ndarray:
-    """A batch whose first row is `start`. Lists must have `sample_shape`, or that of the first row."""
-    arrays = []
-    for column, values in zip(batch.schema.names, batch.columns, strict=True):
-        shape: list[int] = []
-        while True:
-            if values.null_count:
-                row = start + values.is_null().index(True).as_py() // math.prod(shape)
-                raise InputError(f"row {row} of {name} has a null in column {column!r}")
-            if not _is_list(values.type):
-                break
-            lengths = values.value_lengths().to_numpy()
-            length = sample_shape[len(shape)] if sample_shape else int(lengths[0])
-            if len(ragged := np.flatnonzero(lengths != length)):
-                raise InputError(
-                    f"row {start + ragged[0] // math.prod(shape)} of {name} has a list of "
-                    f"{lengths[ragged[0]]} in column {column!r}, but row 0 has one of {length}"
-                )
-            shape.append(length)
-            values = values.flatten()
-        arrays.append(values.to_numpy(zero_copy_only=False).reshape(len(batch), *shape))
+    arrays = [
+        arrow_array(name, column, values, start, sample_shape)
+        for column, values in zip(batch.schema.names, batch.columns, strict=True)
+    ]
     return arrays[0] if arrays[0].ndim > 1 else np.column_stack(arrays)
+
+
+def arrow_array(
+    name: str, column: str, values: Any, start: int = 0, sample_shape: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """An Arrow array of numbers, nested lists or tensors, whose first row is `start`.
+
+    Lists must have `sample_shape`, or that of the first row.
+    """
+    count, kind = len(values), values.type
+    is_tensor = getattr(kind, "extension_name", "") == "arrow.fixed_shape_tensor"
+    shape: list[int] = []
+    while True:
+        values = getattr(values, "storage", values)
+        if values.null_count:
+            row = start + values.is_null().index(True).as_py() // math.prod(shape)
+            raise InputError(f"row {row} of {name} has a null in column {column!r}")
+        if not _is_list(values.type):
+            break
+        lengths = values.value_lengths().to_numpy()
+        length = sample_shape[len(shape)] if sample_shape and not is_tensor else int(lengths[0])
+        if len(ragged := np.flatnonzero(lengths != length)):
+            raise InputError(
+                f"row {start + ragged[0] // math.prod(shape)} of {name} has a list of "
+                f"{lengths[ragged[0]]} in column {column!r}, but row 0 has one of {length}"
+            )
+        shape.append(length)
+        values = values.flatten()
+    array = values.to_numpy(zero_copy_only=False).reshape(count, *(kind.shape if is_tensor else shape))
+    if not (is_tensor and kind.permutation):
+        return array
+    # PyArrow writes the inverse of the permutation that the format asks for.
+    if np.argsort(kind.permutation).tolist() != list(kind.permutation):
+        raise InputError(
+            f"column {column!r} of {name} holds tensors with rotated axes, which programs read in "
+            "different ways; save them from a C-contiguous array"
+        )
+    return array.transpose(0, *np.add(kind.permutation, 1))
 
 
 def _decode(
