@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
+from typing import NoReturn
 
 import numpy as np
 
@@ -68,6 +69,13 @@ def refuse_identifiers(
                 f"column {column!r} of {name} looks like an index or id; "
                 f"drop it with '{name}:-{column}' or keep it with '{name}:*'"
             )
+
+
+def refuse_non_numeric(name: str, column: str, found: str, row: int | None = None) -> NoReturn:
+    """`found` is what the column holds, or what the cell in `row` does."""
+    cell = f"row {row} of {name} has {found} in column {column!r}"
+    place = f"column {column!r} of {name} holds {found}" if row is None else cell
+    raise InputError(f"{place}; correct the column, or drop it (in a path: ':-{column}')")
 
 
 def label_column(name: str, columns: Sequence[str], column: str | None) -> int:

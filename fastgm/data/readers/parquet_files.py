@@ -9,7 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data.readers.columns import feature_columns, label_column, refuse_identifiers, split_terms
+from fastgm.data.readers.columns import (
+    feature_columns,
+    label_column,
+    refuse_identifiers,
+    refuse_non_numeric,
+    split_terms,
+)
 from fastgm.data.readers.decoded import DecodedRows, rows_per_block
 from fastgm.data.reading import optional
 from fastgm.data.rows import Rows, block_dtype
@@ -27,10 +33,7 @@ def open_parquet(path: Path, selector: str | None) -> Rows:
         columns = [field.name for field in fields]
         for field in fields:
             if _dtype(field.type) is None or (field.name in lists and len(fields) > 1):
-                raise InputError(
-                    f"column {field.name!r} of {name} holds {field.type}, not single numbers; "
-                    f"drop it with '{name}:-{field.name}'"
-                )
+                refuse_non_numeric(name, field.name, f"{field.type}, not single numbers")
         if not count:
             return DecodedRows(
                 name, (0, len(columns)), np.dtype(np.uint8), partial(_decode, name, path, [], ()), None

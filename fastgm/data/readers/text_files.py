@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fastgm.data.readers.cells import parse_number
-from fastgm.data.readers.columns import feature_columns, label_column, refuse_identifiers
+from fastgm.data.readers.columns import feature_columns, label_column, refuse_identifiers, refuse_non_numeric
 from fastgm.data.readers.decoded import DecodedRows, spill
 from fastgm.data.readers.delimited import TextTable
 from fastgm.data.readers.headers import Record
@@ -84,8 +84,5 @@ def _numbers(
             row, index = divmod(position, len(chosen))
             cell, column = cells[position].strip(), table.columns[chosen[index]]
             cause = f"{cell[:40]!r}, which is not a finite number," if cell else "no value"
-            raise InputError(
-                f"row {start + row} of {table.name} has {cause} in column {column!r}; "
-                f"correct it, or drop the column with '{table.name}:-{column}'"
-            )
+            refuse_non_numeric(table.name, column, cause, start + row)
     return np.array(values).reshape(len(batch), -1)
