@@ -1,17 +1,13 @@
 """What every file reader shares: one-line errors, optional libraries and the choice of an array."""
 
 import importlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-
-import numpy as np
+from typing import Any
 
 from fastgm.data.rows import is_real
 from fastgm.errors import InputError
-
-# Stored statistics, which are never samples.
-MOMENT_KEYS = {"mu": "sigma", "mu_s": "sigma_s"}
 
 
 @contextmanager
@@ -41,21 +37,26 @@ def listing(names: Iterable[object]) -> str:
     return ", ".join(quoted[:8]) + (f" and {len(quoted) - 8} more" if quoted[8:] else "") or "nothing"
 
 
-def choose_key(name: str, key: str | None, arrays: Mapping[str, tuple[tuple[int, ...], np.dtype]]) -> str:
-    """The array that the user named, or else the only one whose shape and dtype could be samples."""
+def choose_key(
+    name: str, key: str | None, arrays: Mapping[str, Any], moments: Sequence[tuple[str, str]] = ()
+) -> str:
+    """The array that the user named, or else the only one whose shape and dtype could be samples.
+
+    `moments` are the keys of each mean and covariance, which are never samples.
+    """
+    moment_keys = list(dict.fromkeys(each for pair in moments for each in pair))
     if key is not None:
         if key not in arrays:
             raise InputError(f"{name} has no array {key!r}; it holds {listing(arrays)}")
-        if any(key in pair and set(pair) <= set(arrays) for pair in MOMENT_KEYS.items()):
+        if key in moment_keys:
             raise InputError(f"{name}:{key} is stored moments, which serve the Fréchet distance alone")
         return key
-    moments = [each for pair in MOMENT_KEYS.items() if set(pair) <= set(arrays) for each in pair]
-    axes = {each: len(shape) for each, (shape, dtype) in arrays.items() if is_real(dtype)}
-    candidates = [each for each in axes if axes[each] > 1 and each not in moments]
+    axes = {each: len(array.shape or ()) for each, array in arrays.items() if is_real(array.dtype)}
+    candidates = [each for each in axes if axes[each] > 1 and each not in moment_keys]
     if moments and not candidates:
         raise InputError(
-            f"{name} holds only moments (mu, sigma), which serve the Fréchet distance alone; "
-            "other metrics need the samples"
+            f"{name} holds only moments ({', '.join(moment_keys)}); they serve the Fréchet distance alone, "
+            "as an npz of mu and sigma, and other metrics need the samples"
         )
     candidates = candidates or [each for each in axes if axes[each]] or list(arrays)
     if not candidates:

@@ -1,16 +1,14 @@
-"""Files of named arrays: HDF5, Zarr and safetensors, each through its own library."""
+"""Files of named arrays: Zarr and safetensors, each through its own library."""
 
 import json
-from collections.abc import Generator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastgm.data.readers.mapped import Layout, MappedRows
-from fastgm.data.readers.sliced import sliced_rows, slices
-from fastgm.data.reading import choose_key, optional
+from fastgm.data.readers.sliced import choose_array, sliced_rows
+from fastgm.data.reading import optional
 from fastgm.data.rows import Rows
 from fastgm.errors import InputError
 
@@ -19,26 +17,14 @@ SAFETENSORS_DTYPES = {
     "BF16": "bfloat16",
     "C64": "complex64",
     "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
     "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-
-
-def open_hdf5(path: Path, key: str | None) -> Rows:
-    h5py = optional("h5py", "hdf5", str(path))
-    with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        key = _choose(path, key, {each: file[each] for each in names if isinstance(file[each], h5py.Dataset)})
-        return dataset_rows(f"{path}:{key}", file[key])
-
-
-def dataset_rows(name: str, dataset: Any) -> Rows:
-    """An h5py dataset, read through its file's path so that it pickles and holds nothing open."""
-    path = Path(dataset.file.filename).absolute()
-    return sliced_rows(name, dataset, partial(_hdf5_slices, path, dataset.name))
 
 
 def open_zarr(path: Path, key: str | None) -> Rows:
@@ -47,10 +33,32 @@ def open_zarr(path: Path, key: str | None) -> Rows:
     if isinstance(root, zarr.Array):
         if key is not None:
             raise InputError(f"{path} holds a single array, so takes no :{key}")
-        return sliced_rows(str(path), root)
+        return zarr_rows(str(path), root)
     arrays = {each: member for each, member in root.members(None) if isinstance(member, zarr.Array)}
-    key = _choose(path, key, arrays)
-    return sliced_rows(f"{path}:{key}", arrays[key])
+    key = choose_array(path, key, arrays)
+    return zarr_rows(f"{path}:{key}", arrays[key])
+
+
+def zarr_rows(name: str, array: Any) -> Rows:
+    """Refuses an array with chunks that are not stored, for which Zarr would give its fill value."""
+    rows = sliced_rows(name, array)
+    missing = array.nchunks - array.nchunks_initialized
+    if missing > 0 or _has_unfinished_shard(array):
+        count = f"{missing:,} of the {array.nchunks:,}" if missing > 0 else "some"
+        raise InputError(
+            f"{count} chunks of {name} were never written; if they are meant to be all {array.fill_value}, "
+            "write the array with config={'write_empty_chunks': True}, or pass array[:]"
+        )
+    return rows
+
+
+def _has_unfinished_shard(array: Any) -> bool:
+    """Zarr counts a shard's chunks as stored if one is, so each shard's last chunk of rows is looked at."""
+    if not getattr(array, "shards", None) or not array.size:
+        return False
+    count, chunk, shard = array.shape[0], array.chunks[0], array.shards[0]
+    lasts = (min(start + shard, count) - 1 for start in range(0, count, shard))
+    return any((array[last - last % chunk : last + 1] == array.fill_value).all() for last in lasts)
 
 
 def open_safetensors(path: Path, key: str | None) -> Rows:
@@ -69,15 +77,9 @@ def open_safetensors(path: Path, key: str | None) -> Rows:
         )
         for each in keys
     }
-    key = _choose(path, key, layouts)
+
+    def load(each: str) -> np.ndarray:
+        return MappedRows(each, path, layouts[each]).read(0, layouts[each].shape[0])
+
+    key = choose_array(path, key, layouts, load)
     return MappedRows(f"{path}:{key}", path, layouts[key])
-
-
-def _choose(path: Path, key: str | None, arrays: dict[str, Any]) -> str:
-    described = {each: (array.shape or (), array.dtype) for each, array in sorted(arrays.items())}
-    return choose_key(str(path), key if key in arrays else key and key.lstrip("/"), described)
-
-
-def _hdf5_slices(path: Path, key: str, spans: list[tuple[int, int]]) -> Generator[np.ndarray]:
-    with optional("h5py", "hdf5", str(path)).File(path, "r") as file:
-        yield from slices(file[key], spans)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgm.data.matching import matched
-from fastgm.data.readers import array_stores, numpy_files, parquet_files, text_files
+from fastgm.data.readers import array_stores, hdf5_files, numpy_files, parquet_files, text_files
 from fastgm.data.readers.image_files import open_images
 from fastgm.data.readers.paths import find_files, format_of, is_path, is_paths
 from fastgm.data.reading import reading
@@ -17,7 +17,7 @@ READERS = {
     "npy": numpy_files.open_npy,
     "npz": numpy_files.open_npz,
     "safetensors": array_stores.open_safetensors,
-    "hdf5": array_stores.open_hdf5,
+    "hdf5": hdf5_files.open_hdf5,
     "zarr": array_stores.open_zarr,
     "parquet": parquet_files.open_parquet,
     "text": text_files.open_text,
@@ -65,7 +65,7 @@ def read_labels(source: Any) -> np.ndarray:
 
 
 def stored_moments(source: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The float64 `mu` and `sigma` of an npz, for the Fréchet distance; None for any other source.
+    """The float64 mean and covariance in an npz, for the Fréchet distance; None for any other source.
 
     An ADM reference holds pixels beside the moments of their Inception features. It stands for
     the pixels, unless it is named as `file.npz:mu` or `file.npz:mu_s`.

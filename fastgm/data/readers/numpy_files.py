@@ -14,7 +14,8 @@ import numpy as np
 
 from fastgm.data.readers.decoded import DecodedRows, rows_per_block, spill
 from fastgm.data.readers.mapped import Layout, MappedRows
-from fastgm.data.reading import MOMENT_KEYS, choose_key
+from fastgm.data.readers.stored_moments import is_mean_and_covariance, moment_keys
+from fastgm.data.reading import choose_key
 from fastgm.data.rows import Rows, check_samples, is_real
 from fastgm.errors import InputError
 
@@ -35,7 +36,7 @@ def npy_labels(path: Path, key: str | None) -> np.ndarray:
 def open_npz(path: Path, key: str | None) -> Rows:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)
-        key = choose_key(str(path), key, _described(layouts))
+        key = choose_key(str(path), key, layouts, _moment_keys(archive, layouts))
         name, layout = f"{path}:{key}", layouts[key]
         member = _checked_member(archive, key, layout)
     check_samples(name, layout.shape, layout.dtype)
@@ -53,9 +54,8 @@ def open_npz(path: Path, key: str | None) -> Rows:
 def npz_labels(path: Path, key: str | None) -> np.ndarray:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)
-        arrays = _described(layouts)
-        flat = {each: arrays[each] for each in arrays if len(layouts[each].shape) == 1 and key is None}
-        key = choose_key(str(path), key, flat or arrays)
+        flat = {each: layout for each, layout in layouts.items() if len(layout.shape) == 1 and key is None}
+        key = choose_key(str(path), key, flat or layouts)
         return _load(archive, key, layouts[key])
 
 
@@ -69,12 +69,13 @@ def npz_arrays(path: Path, keys: list[str]) -> dict[str, np.ndarray]:
 def npz_moments(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray] | None:
     with zipfile.ZipFile(path) as archive:
         layouts = _layouts(archive)
-        # Moments stored beside images describe features of them, so must be asked for by name.
-        if key is None and not any(len(layout.shape) > 2 for layout in layouts.values()):
-            key = "mu"
-        if key is None or key not in layouts or MOMENT_KEYS.get(key) not in layouts:
+        pairs = _moment_keys(archive, layouts)
+        sure = dict(pair for pair in pairs if is_mean_and_covariance(pair, pairs))
+        key = key or _default_mean(layouts, sure)
+        if key is None or key not in sure:
             return None
-        mean, covariance = (_load(archive, each, layouts[each]) for each in (key, MOMENT_KEYS[key]))
+        mean, covariance = (_load(archive, each, layouts[each]) for each in (key, sure[key]))
+    mean = mean[0] if mean.shape[:-1] == (1,) else mean
     if mean.ndim != 1 or not mean.size or covariance.shape != mean.shape * 2:
         raise InputError(
             f"{path} has moments of shapes {mean.shape} and {covariance.shape}, not (d,) and (d, d)"
@@ -119,8 +120,19 @@ def _layouts(archive: zipfile.ZipFile) -> dict[str, Layout]:
     return layouts
 
 
-def _described(layouts: dict[str, Layout]) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-    return {key: (layout.shape, layout.dtype) for key, layout in layouts.items()}
+def _moment_keys(archive: zipfile.ZipFile, layouts: dict[str, Layout]) -> list[tuple[str, str]]:
+    return moment_keys(layouts, lambda key: _load(archive, key, layouts[key]))
+
+
+def _default_mean(layouts: dict[str, Layout], covariances: dict[str, str]) -> str | None:
+    """The key of the mean that the file stands for, if it stands for moments."""
+    moments = {*covariances, *covariances.values()}
+    axes = max((len(layout.shape) for key, layout in layouts.items() if key not in moments), default=0)
+    # Moments stored beside images describe features of them, so must be asked for by name.
+    if "mu" in covariances and axes <= 2:
+        return "mu"
+    # Under other names, those beside samples may be for normalising them.
+    return next(iter(covariances)) if len(covariances) == 1 and axes < 2 else None
 
 
 def _checked_member(archive: zipfile.ZipFile, key: str, layout: Layout) -> zipfile.ZipInfo:

@@ -1,12 +1,12 @@
 """Other libraries' arrays and tables, recognised by what they can do and not by importing them."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastgm.data.readers.array_stores import dataset_rows
+from fastgm.data.readers.array_stores import zarr_rows
 from fastgm.data.readers.columns import feature_columns, refuse_identifiers
+from fastgm.data.readers.hdf5_files import dataset_rows
 from fastgm.data.readers.mapped import MemmapRows
 from fastgm.data.readers.sliced import DaskRows, sliced_rows
 from fastgm.data.reading import reading
@@ -23,8 +23,10 @@ def object_rows(samples: Any, name: str) -> Rows:
             return _table_rows(samples, name)
         if hasattr(samples, "__dask_graph__") and hasattr(samples, "compute_chunk_sizes"):
             return DaskRows(name, samples)
-        if _is_saved_dataset(samples):
+        if hasattr(samples, "virtual_sources"):
             return dataset_rows(name, samples)
+        if hasattr(type(samples), "nchunks_initialized"):
+            return zarr_rows(name, samples)
         if _is_lazy(samples):
             return sliced_rows(name, samples)
         array = to_array(samples, name)
@@ -68,13 +70,6 @@ def to_array(values: Any, name: str) -> np.ndarray:
 
 def _is_sparse(values: Any) -> bool:
     return hasattr(values, "nnz") or "sparse" in str(getattr(values, "layout", ""))
-
-
-def _is_saved_dataset(samples: Any) -> bool:
-    """Whether this is an h5py dataset whose file holds all that it does."""
-    file = getattr(samples, "file", None)
-    on_disk = getattr(file, "driver", None) in ("sec2", "windows") and hasattr(samples, "shape")
-    return on_disk and samples.file.mode == "r" and Path(samples.file.filename).is_file()
 
 
 def _is_lazy(samples: Any) -> bool:

@@ -24,6 +24,10 @@ FORMATS = {
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".webp", ".bmp"], "image"),
 }
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+SPLIT = re.compile(
+    r"(?i)(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|dev|eval|holdout|real|fake|generated|synthetic)"
+    r"(?:set)?(?![a-z])"
+)
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -136,6 +140,8 @@ def _shards(folder: Path) -> list[Path]:
         by_format.setdefault(FORMATS[path.suffix.lower()], []).append(path)
     if "image" in by_format and len(by_format["image"]) > len(by_format.get("text", [])):
         by_format.pop("text", None)  # Such as metadata.csv.
+    for kind, paths in by_format.items():
+        _refuse_mixed_splits(folder, paths, kind)
     if len(by_format) > 1:
         patterns = [str(folder / f"*{paths[0].suffix}") for paths in by_format.values()]
         raise InputError(f"{folder} mixes formats; choose one of {listing(patterns)}")
@@ -147,6 +153,24 @@ def _shards(folder: Path) -> list[Path]:
             f"or a pattern such as {folder / '**' / '*.png'}"
         )
     raise InputError(f"{folder} has no data files ({' '.join(FORMATS)})")
+
+
+def _refuse_mixed_splits(folder: Path, paths: list[Path], kind: str) -> None:
+    splits: dict[tuple[str, ...], Path] = {}
+    for path in paths:
+        words = tuple(word.lower() for word in SPLIT.findall(path.stem))
+        # An image may be named after its prompt, and show a train.
+        if kind == "image" and not words:
+            return
+        splits.setdefault(words, path)
+    splits.pop((), None)
+    if len(splits) > 1:
+        first = next(iter(splits.values()))
+        raise InputError(
+            f"{folder} mixes the splits {listing('_'.join(words) for words in splits)}; choose one, as in "
+            f"'{folder}/*{SPLIT.findall(first.stem)[0]}*{first.suffix}', or pool them with "
+            f"'{folder}/*{first.suffix}'"
+        )
 
 
 def _is_zarr(path: Path) -> bool:
