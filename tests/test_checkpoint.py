@@ -1,3 +1,5 @@
+import errno
+import os
 import signal
 import subprocess
 import sys
@@ -139,9 +141,44 @@ def test_a_damaged_file_is_named(merges, pair, tmp_path, damage):
             gm.nearest_neighbors(*pair, k=9)
 
 
+def test_other_code_starts_afresh(merges, pair, tmp_path, monkeypatch):
+    """Even where only Python code differs, and the version does not."""
+    package = tmp_path / "fastgm"
+    (package / "engine").mkdir(parents=True)
+    monkeypatch.setattr(gm, "__file__", str(package / "__init__.py"))
+    monkeypatch.setattr(checkpoint, "code_identity", checkpoint.code_identity.__wrapped__)
+    counts = []
+    for source in ("order = 1", "order = 1", "order = 2"):
+        (package / "engine" / "plan.py").write_text(source)
+        merges.count = 0
+        with gm.config(checkpoint=tmp_path / "saved"):
+            gm.nearest_neighbors(*pair)
+        counts.append(merges.count)
+    assert counts[0] == counts[2] > counts[1] == 0
+
+
+def test_a_full_disk_does_not_end_the_run(merges, pair, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    expected = METRICS["neighbors"](*pair)
+    monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(os, "fsync", full)
+    with gm.config(checkpoint=tmp_path), pytest.warns(match=r"pass-\w+\.npz: No space") as warned:
+        np.testing.assert_array_equal(METRICS["neighbors"](*pair), expected)
+    assert (len(warned), list(tmp_path.iterdir())) == (1, [])
+
+
+def test_an_input_folder_is_no_place_for_a_checkpoint(merges, pair, tmp_path):
+    np.save(tmp_path / "0.npy", pair[0])
+    with gm.config(checkpoint=tmp_path), pytest.raises(gm.InputError, match="among the shards"):
+        gm.nearest_neighbors(tmp_path, pair[1])
+    assert [path.name for path in tmp_path.iterdir()] == ["0.npy"]
+
+
 def test_refuses_a_bad_folder(tmp_path):
     (tmp_path / "file").touch()
-    for folder in (tmp_path / "file", True, ""):
+    for folder in (tmp_path / "file", True, "", "a\0b"):
         with pytest.raises(gm.InputError, match="checkpoint"), gm.config(checkpoint=folder):
             pass
 

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import pickle
@@ -13,6 +14,7 @@ from distributed import Client, LocalCluster
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import as_rows, concatenate
+from fastgm.data.readers.mapped import MappedRows
 from fastgm.engine.pairs import passes, plan
 from fastgm.engine.pairs.block_cache import BlockCache
 from fastgm.engine.tasks import cluster
@@ -25,13 +27,20 @@ from tests.pairwise import METRICS
 pytestmark = pytest.mark.filterwarnings("error:Sending large graph")
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+@contextlib.contextmanager
+def local_client(count):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as workers,
+        LocalCluster(n_workers=count, threads_per_worker=1, memory_limit=0, **options) as workers,
         Client(workers) as connected,
     ):
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(2) as connected:
         yield connected
 
 
@@ -226,6 +235,25 @@ def test_command_line(client, batches, pair, tmp_path, capsys):
         assert capsys.readouterr().err.count("\n") == 1
 
 
+def test_a_worker_with_other_code_or_other_files_is_refused(client, batches, pair, tmp_path, monkeypatch):
+    np.save(tmp_path / "x.npy", pair[0])
+    np.save(tmp_path / "stale.npy", pair[0] + 1)
+    rows = as_rows(tmp_path / "x.npy", "x")
+    blocks = [passes.Block.of(rows, span) for span in plan.blocks(len(rows), 100)]
+
+    def run():
+        with gm.config(client=client):
+            run_tasks(read_checked, blocks, lambda *_: None, label="", total=len(blocks))
+
+    stale = {"path": str(tmp_path / "stale.npy"), "_kept": None}
+    monkeypatch.setattr(MappedRows, "__getstate__", lambda self: vars(self) | stale)
+    with pytest.raises(gm.InputError, match=r"x\.npy holds other values on a Dask worker"):
+        run()
+    monkeypatch.setattr(cluster, "code_identity", lambda: "0.0.1")
+    with pytest.raises(gm.InputError, match=r"but the client has 0\.0\.1"):
+        run()
+
+
 def test_refuses_what_is_no_client():
     with pytest.raises(gm.InputError, match="client must be"), gm.config(client="an address"):
         pass
@@ -236,9 +264,27 @@ def test_survives_a_worker_s_death(client, batches, pair, monkeypatch):
     before = client.run(os.getpid)
 
     def kill():
-        os.kill(before[batches[-1]], signal.SIGKILL)
+        os.kill(before[batches[-1]], getattr(signal, "SIGKILL", signal.SIGTERM))
 
     after_merges(monkeypatch, KernelMoments, 14, kill)
     with gm.config(client=client):
         np.testing.assert_array_equal(METRICS["mmd2"](*pair), expected)
     assert len(set(before) & set(client.nthreads())) == 1
+
+
+def test_survives_restarts_of_the_only_worker(batches, pair, tmp_path, monkeypatch):
+    """First with nothing stored on the worker but the function, and then with blocks of rows too."""
+    folders = [shards(tmp_path / name, rows) for name, rows in zip("xy", pair, strict=True)]
+    expected = METRICS["neighbors"](*pair)
+    with local_client(1) as client:
+
+        def kill():
+            os.kill(*client.run(os.getpid).values(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+        for inputs, most_graph_bytes in ((folders, 2**18), (pair, 8000)):
+            with monkeypatch.context() as patch, gm.config(client=client):
+                patch.setattr(cluster, "MOST_GRAPH_BYTES", most_graph_bytes)
+                patch.setattr(cluster, "MOST_BATCH_TASKS", 1)
+                after_merges(patch, Nearest, 3, kill)
+                np.testing.assert_array_equal(METRICS["neighbors"](*inputs), expected)
+    assert len(set(batches)) == 3

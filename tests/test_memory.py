@@ -9,7 +9,7 @@ import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import ArrayRows
 from fastgm.engine.pairs import passes
-from fastgm.engine.tasks import progress, settings
+from fastgm.engine.tasks import machine, progress, settings
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.nearest import Nearest
@@ -73,11 +73,63 @@ def test_the_smallest_budget_leaves_one_task(large, monkeypatch):
         assert peak_bytes(JOBS["mmd2"], *large[:, :60_000], monkeypatch) < 30e6
 
 
-def test_default_budget_respects_a_container_s_limit(tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text("400000000\n")
-    monkeypatch.setattr(settings, "CONTAINER_LIMIT_FILES", [tmp_path / "memory.max"])
-    monkeypatch.setattr(settings, "machine_memory", settings.machine_memory.__wrapped__)
-    assert settings.Settings(threads=64).memory_budget == 100e6
+SLURM = {
+    "version 2": (
+        "0::/slurm/job_7/step_0/task_0",
+        "30 23 0:26 / {top} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate",
+        {
+            "slurm/job_7/step_0/task_0/memory.max": "max",
+            "slurm/job_7/step_0/task_0/cpu.max": "max 100000",
+            "slurm/job_7/step_0/memory.max": "900000000",
+            "slurm/job_7/memory.max": "400000000",
+            "slurm/job_7/cpu.max": "250000 100000",
+            "slurm/job_8/memory.max": "100000000",
+        },
+    ),
+    "version 1": (
+        "5:memory:/slurm/job_7/step_0\n3:cpu,cpuacct:/slurm/job_7\n0::/",
+        "31 23 0:27 / {top}/memory rw - cgroup cgroup rw,memory\n"
+        "32 23 0:28 / {top}/cpu rw - cgroup cgroup rw,cpu,cpuacct",
+        {
+            "memory/slurm/job_7/step_0/memory.limit_in_bytes": "9223372036854771712",
+            "memory/slurm/job_7/memory.limit_in_bytes": "400000000",
+            "cpu/slurm/job_7/cpu.cfs_quota_us": "-1",
+            "cpu/slurm/job_7/cpu.cfs_period_us": "100000",
+            "cpu/slurm/cpu.cfs_quota_us": "300000",
+            "cpu/slurm/cpu.cfs_period_us": "100000",
+        },
+    ),
+    "in a container": (
+        "0::/docker/abc/job",
+        "30 23 0:26 /docker/abc {top} rw - cgroup2 cgroup2 rw",
+        {"memory.max": "400000000", "job/cpu.max": "300000 100000"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("groups", "mounts", "limits"), SLURM.values(), ids=SLURM)
+def test_defaults_respect_nested_control_groups(tmp_path, monkeypatch, groups, mounts, limits):
+    for name, text in {"cgroup": groups, "mountinfo": mounts.format(top=tmp_path), **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "PROCESS_FOLDER", tmp_path)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    for name in ("machine_memory", "available_cores"):
+        monkeypatch.setattr(settings, name, getattr(machine, name).__wrapped__)
+    assert (settings.Settings().thread_count, settings.Settings().memory_budget) == (3, 100e6)
+
+
+@pytest.mark.parametrize("memory", ["1e999", "1e300TB", 10**400, float("inf"), float("nan"), -1, "15MB"])
+def test_a_size_that_is_none_is_refused(memory):
+    with pytest.raises(gm.InputError, match="memory must be"), gm.config(memory=memory):
+        pass
+
+
+def test_absurd_but_finite_settings_work():
+    found = []
+    with gm.config(memory="1e300", threads=10**30):
+        run_tasks(abs, [-1, -2], lambda _, value: found.append(value), label="", total=2)
+    assert found == [1, 2]
 
 
 @pytest.mark.parametrize("lanes", [50, 200])
@@ -138,10 +190,12 @@ def test_a_short_command_does_not(command, capsys, monkeypatch):
 def test_the_bar_waits_and_then_shows_the_time_remaining(capsys, monkeypatch):
     now = [1000.0]
     monkeypatch.setattr("tqdm.std.time", lambda: now[0])
-    with gm.config(progress=True), progress.progress_bar("search", 100) as advance:
+    with gm.config(progress=True), progress.progress_bar("checking \x1b[2Jx.npy", 100) as advance:
         now[0] += 0.5
         advance(1)
         assert not capsys.readouterr().err
         now[0] += 1.5
         advance(1)
-        assert "00:02 gone, 01:38 to go" in capsys.readouterr().err
+        drawn = capsys.readouterr().err
+        assert "00:02 gone, 01:38 to go" in drawn
+        assert r"checking \x1b[2Jx.npy" in drawn

@@ -7,6 +7,7 @@ therefore never meet it, and one folder can serve any number of passes and runs.
 
 import hashlib
 import pickle
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
@@ -14,17 +15,17 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import numba
 import numpy as np
 
-from fastgm import __version__
 from fastgm.data import Rows
 from fastgm.data.fingerprints import fingerprint_of
 from fastgm.data.writing import replacing
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.identity import code_identity
 from fastgm.engine.tasks.runner import Outcome, Task, run_tasks
-from fastgm.errors import InputError
-from fastgm.jit import source_digest
+from fastgm.errors import InputError, WriteError
 from fastgm.simd.processor import INSTRUCTIONS
 
 FORMAT_VERSION = 1
@@ -79,16 +80,16 @@ def run_resumable(
 
 
 class Checkpoint:
-    """Of totals that nothing has been merged into. What never changes in them counts as a setting."""
+    """Made before any task is merged. Whatever in the totals never changes is only hashed, not saved."""
 
     def __init__(self, folder: Path, totals: Any, inputs: Any) -> None:
         self.totals = totals
         self.tasks_merged = self.amount_merged = 0
         self._at_start = _digests(totals)
-        code = FORMAT_VERSION, __version__, source_digest(), INSTRUCTIONS.name
+        code = FORMAT_VERSION, code_identity(), np.__version__, numba.__version__, INSTRUCTIONS.name
         key = hashlib.sha256(repr((code, _digests(inputs), self._at_start)).encode()).hexdigest()[:32]
         self.path = folder / f"pass-{key}.npz"
-        self._due = monotonic() + SAVE_SECONDS
+        self._due, self._has_warned = monotonic() + SAVE_SECONDS, False
 
     def restore(self) -> None:
         if not self.path.exists():
@@ -120,8 +121,14 @@ class Checkpoint:
                 raise TypeError(f"{name} changes during a pass, so must be an array from its start")
         # As text: a count of pairs can exceed 64 bits.
         merged = [str(self.tasks_merged), str(self.amount_merged)]
-        with replacing(self.path) as file:
-            np.savez(file, format_version=FORMAT_VERSION, merged=merged, changed=list(changed), **changed)
+        try:
+            with replacing(self.path) as file:
+                np.savez(file, format_version=FORMAT_VERSION, merged=merged, changed=list(changed), **changed)
+        except WriteError as error:
+            # The pass itself is sound, its last save is whole, and the next one may succeed.
+            if not self._has_warned:
+                warnings.warn(f"{error}; the run goes on without this checkpoint", stacklevel=1)
+            self._has_warned = True
         self._due = monotonic() + max(SAVE_SECONDS, (monotonic() - start) / SAVING_SHARE)
 
 

@@ -19,9 +19,10 @@ import numpy as np
 from dask.array import Array
 from distributed import Future
 
-from fastgm import __version__
+from fastgm.data.fingerprints import sampled_fingerprint
 from fastgm.data.rows import SectionRows
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.identity import code_identity
 from fastgm.errors import InputError
 
 # Long enough to hide the scheduler's few milliseconds; short enough that a cancelled run soon ends.
@@ -32,6 +33,8 @@ BATCHES_PER_THREAD = 2
 # Anything larger is stored on a worker, not in the scheduler's graph.
 MOST_GRAPH_BYTES = 2**18
 ATTEMPTS = 4
+# How often to ask which workers there are.
+SURVEY_SECONDS = 1.0
 
 
 @dataclass
@@ -95,7 +98,10 @@ class Batch:
     tasks: list[Any]
     worker: str = ""
     future: Any = None
+    # The future of the function that it calls.
+    installed: Any = None
     size: int = 0
+    attempts: int = 0
 
 
 @dataclass
@@ -110,7 +116,10 @@ class Dispatcher:
     sections: weakref.WeakKeyDictionary[SectionRows, Parcel] = field(
         default_factory=weakref.WeakKeyDictionary
     )
+    # Each worker, with the name of each input whose files it has been asked to compare with ours.
+    compared: set[tuple[str, str]] = field(default_factory=set)
     installed: Any = None
+    installed_on: str = ""
     surveyed_at: float = 0.0
 
     def survey(self) -> None:
@@ -121,10 +130,33 @@ class Dispatcher:
         self.threads, self.surveyed_at = threads, time.monotonic()
 
     def start(self, batch: Batch) -> None:
-        self._despite_losses(lambda: self._send(batch), lambda: None)
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                return self._send(batch)
+            except (CancelledError, OSError, KeyError):
+                # The chosen worker has gone, which the scheduler may take a moment to notice.
+                if not attempts_left:
+                    raise
+                time.sleep(SURVEY_SECONDS)
 
     def finish(self, batch: Batch) -> tuple[list[Any], Exception | None, float]:
-        return pickle.loads(self._despite_losses(lambda: batch.future.result(), self._resend_lost))
+        patience = SURVEY_SECONDS
+        while True:
+            try:
+                return pickle.loads(batch.future.result(patience))
+            except (CancelledError, TimeoutError):
+                if batch.future.status == "error":
+                    raise
+            if batch.future.cancelled():
+                # Dask repeats a dead worker's tasks, but cannot bring back the data that we stored there.
+                self.sections.clear()
+            elif batch.future.done():
+                # Large outcomes are on their way.
+                patience *= 2
+            self.survey()
+            for other in self.running:
+                if self._is_lost(other.future, other.worker) or self._waits_for_lost_function(other):
+                    self._resend(other)
 
     def close(self) -> None:
         """At once: a traceback could keep the futures alive for long."""
@@ -133,38 +165,52 @@ class Dispatcher:
             if future is not None:
                 future.release()
 
-    def _despite_losses(self, action: Callable[[], Any], repair: Callable[[], None]) -> Any:
-        """Dask repeats a dead worker's tasks, but cannot bring back the data that we stored there."""
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return action()
-            except (CancelledError, OSError):
-                self.survey()
-                repair()
-        return action()
+    def _is_lost(self, future: Future, worker: str) -> bool:
+        """If a task's worker dies while there is no other, Dask waits for that address to come back."""
+        return bool(future.cancelled() or (not future.done() and worker not in self.threads))
 
-    def _resend_lost(self) -> None:
-        for batch in self.running:
-            if batch.future.cancelled():
-                self.start(batch)
+    def _waits_for_lost_function(self, batch: Batch) -> bool:
+        is_stale = batch.installed is not self.installed or self._is_lost(self.installed, self.installed_on)
+        return is_stale and not batch.future.done() and batch.installed.status != "finished"
+
+    def _resend(self, batch: Batch) -> None:
+        batch.attempts += 1
+        if batch.attempts > ATTEMPTS:
+            raise ChildProcessError(
+                f"Dask workers were lost {batch.attempts} times over the same tasks; if they ran out of "
+                "memory, give them more or lower `memory`"
+            )
+        self.start(batch)
 
     def _send(self, batch: Batch) -> None:
-        if time.monotonic() > self.surveyed_at + 1:
+        if time.monotonic() > self.surveyed_at + SURVEY_SECONDS:
             self.survey()
         # Left to itself, the scheduler would send everything to the first worker that has the function.
         busy = Counter(other.worker for other in self.running if not other.future.done())
         batch.worker = min(self.threads, key=lambda worker: busy[worker] / self.threads[worker])
         place = {"workers": [batch.worker], "allow_other_workers": True, "pure": False}
-        if self.installed is None or self.installed.cancelled():
-            function, _ = self._wrapped(self.function, batch.worker)
-            self.installed = self.client.submit(fastgm_function, function, __version__, **place)
-        tasks, batch.size = self._wrapped(batch.tasks, batch.worker)
-        batch.future = self.client.submit(fastgm_tasks, self.installed, tasks, **place)
+        if self.installed is None or self._is_lost(self.installed, self.installed_on):
+            function, _ = self._wrapped(self.function, batch.worker, [])
+            self.installed = self.client.submit(fastgm_function, function, code_identity(), **place)
+            self.installed_on = batch.worker
+        samples: list[tuple[SectionRows, str]] = []
+        tasks, batch.size = self._wrapped(batch.tasks, batch.worker, samples)
+        batch.installed, arguments = self.installed, (tasks, code_identity(), pickle.dumps(samples))
+        batch.future = self.client.submit(fastgm_tasks, self.installed, *arguments, **place)
 
-    def _wrapped(self, value: Any, worker: str) -> tuple[list[Any], int]:
-        """What `_unwrapped` takes, once Dask has replaced each future with its result; and its size."""
+    def _wrapped(self, value: Any, worker: str, samples: list[Any]) -> tuple[list[Any], int]:
+        """What `_unwrapped` takes, once Dask has replaced each future with its result; and its size.
+
+        `samples` gets the first section of each input that the worker reads for itself, with a fingerprint.
+        """
         contents: list[bytes] = []
-        parts = self._arguments(Parcel.of(value), worker, contents)
+        parcel = Parcel.of(value)
+        parts = self._arguments(parcel, worker, contents)
+        for part in parcel.parts:
+            if isinstance(part, SectionRows) and (worker, part.name) not in self.compared:
+                self.compared.add((worker, part.name))
+                if not self.sections[part].parts:
+                    samples.append((part, sampled_fingerprint(part, entries=0)))
         bundle = pickle.dumps(contents)
         if len(bundle) > MOST_GRAPH_BYTES:
             return [self.client.scatter(bundle, workers=[worker], hash=False), parts], len(bundle)
@@ -247,22 +293,30 @@ def _draw(tasks: Iterator[Any], count: int, amount: Callable[[Any], float], most
 # These run on the workers, and Dask's dashboard shows their names.
 
 
-def fastgm_function(function: list[Any], version: str) -> Callable[[Any], Any]:
-    if version != __version__:
-        raise InputError(f"a Dask worker has fastgm {__version__} but the client has {version}")
+def fastgm_function(function: list[Any], identity: str) -> Callable[[Any], Any]:
+    _require_same_code(identity)
     return _unwrapped(function)
 
 
-def fastgm_tasks(function: Callable[[Any], Any], tasks: list[Any]) -> bytes:
+def fastgm_tasks(function: Callable[[Any], Any], tasks: list[Any], identity: str, samples: bytes) -> bytes:
     """The outcomes up to any error, the error, and the seconds taken."""
     outcomes, error, start = [], None, time.perf_counter()
     try:
+        _require_same_code(identity)
+        for rows, fingerprint in pickle.loads(samples):
+            if sampled_fingerprint(rows, entries=0) != fingerprint:
+                raise InputError(f"{rows.name} holds other values on a Dask worker than on the client")
         for task in _unwrapped(tasks):
             outcomes.append(function(task))
     except InputError as caught:
         # Dask would log it, with the task's data, as a failure of the worker.
         error = caught.with_traceback(None)
     return pickle.dumps((outcomes, error, time.perf_counter() - start), pickle.HIGHEST_PROTOCOL)
+
+
+def _require_same_code(identity: str) -> None:
+    if identity != code_identity():
+        raise InputError(f"a Dask worker has fastgm {code_identity()} but the client has {identity}")
 
 
 def _unwrapped(wrapped: list[Any]) -> Any:

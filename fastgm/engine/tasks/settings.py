@@ -1,21 +1,24 @@
 """How work is run. Settings belong to a context, so two threads can differ."""
 
 import dataclasses
-import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fastgm.data.file_guard import reserving
+from fastgm.engine.tasks.machine import available_cores, machine_memory
 from fastgm.errors import InputError, one_of, whole_number
 
 MEGABYTE = 10**6
 SMALLEST_MEMORY = 16 * MEGABYTE
-CONTAINER_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# More than any machine has cores. Beyond it, threads would only use up memory.
+MOST_THREADS = 4096
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Settings:
 
     @property
     def thread_count(self) -> int:
-        return self.threads or available_cores()
+        return min(self.threads or available_cores(), MOST_THREADS)
 
     @property
     def memory_budget(self) -> int:
@@ -76,12 +79,36 @@ def config(
 ) -> Iterator[Settings]:
     """Change how fastgm runs inside a `with` block. What is not given stays as it was.
 
-    threads: by default, every core that affinity and container quotas allow.
-    memory: the working set beyond inputs and outputs, in bytes or as text such as "4GB".
-    progress: draw a bar with the time remaining on stderr.
-    precision: "auto" picks the fastest number format that is accurate enough; "float64" never does.
-    client: a `dask.distributed.Client` to run the tasks on.
-    checkpoint: a folder in which pairwise passes save their progress, and from which they resume.
+    Only `precision` can change a result.
+
+    Parameters
+    ----------
+    threads : int, optional
+        The most threads that compute at once, those of BLAS included. By default, every core that
+        affinity and the quotas of containers and batch systems allow.
+    memory : int or str, optional
+        The working set beyond inputs and outputs, in bytes or as text such as "4GB"; at least 16 MB.
+        By default, 160 MB and 80 MB a thread, up to a quarter of what the process may use.
+    progress : bool, optional
+        Draw a bar with the time remaining on stderr.
+    precision : {"auto", "float64"}, optional
+        "auto" picks the fastest number format that is accurate enough; "float64" never does.
+    client : dask.distributed.Client, optional
+        The cluster to run the tasks on.
+    checkpoint : path-like, optional
+        A folder in which pairwise passes save their progress, and from which they resume.
+
+    Returns
+    -------
+    context manager
+        It yields the settings in force. They hold for the calling thread or asyncio task alone.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> with gm.config(threads=2, memory="1GB"), gm.config(threads=1) as settings:
+    ...     settings.thread_count, settings.memory_budget
+    (1, 1000000000)
     """
     changes: dict[str, Any] = {
         "threads": None if threads is None else whole_number("threads", threads),
@@ -92,29 +119,13 @@ def config(
         "checkpoint": None if checkpoint is None else _checked_folder(checkpoint),
     }
     given = {name: value for name, value in changes.items() if value is not None}
-    with using(dataclasses.replace(current(), **given)) as changed:
+    folder = changes["checkpoint"]
+    # Among the shards of an input, the files would be read as samples by the next run.
+    apart = (
+        reserving(f"the files of checkpoint {checkpoint}", folder / "pass.npz") if folder else nullcontext()
+    )
+    with apart, using(dataclasses.replace(current(), **given)) as changed:
         yield changed
-
-
-@functools.cache
-def available_cores() -> int:
-    import joblib
-
-    return int(joblib.cpu_count())
-
-
-@functools.cache
-def machine_memory() -> int:
-    """Bytes of memory that this process could ever have, inside a container too."""
-    import psutil
-
-    limits = [psutil.virtual_memory().total]
-    for file in CONTAINER_LIMIT_FILES:
-        with suppress(OSError, ValueError):  # No such file, or "max".
-            limits.append(int(Path(file).read_text()))
-    with suppress(AttributeError):  # Only some systems limit the address space.
-        limits += [limit for limit in psutil.Process().rlimit(psutil.RLIMIT_AS) if limit > 0]
-    return int(min(limits))
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
@@ -135,11 +146,13 @@ def _checked_client(client: Any) -> Any:
 def _checked_folder(checkpoint: str | os.PathLike[str]) -> Path:
     if not isinstance(checkpoint, str | os.PathLike) or not os.fspath(checkpoint):
         raise InputError(f"checkpoint must be the path of a folder, not {checkpoint!r}")
-    folder = Path(checkpoint).absolute()
+    folder = Path(os.path.expanduser(checkpoint)).absolute()  # noqa: PTH111
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"checkpoint {checkpoint} cannot be a folder: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"checkpoint {checkpoint} cannot be a folder: {getattr(error, 'strerror', error)}"
+        ) from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"checkpoint folder {checkpoint} is not writable")
     return folder
@@ -150,7 +163,9 @@ def _parse_memory(memory: int | str) -> int:
     if not match:
         raise InputError(f"memory must be a number of bytes or a size such as '4GB', not {memory!r}")
     number, prefix, binary = match.groups()
-    size = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+    size = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if size == math.inf:
+        raise InputError(f"memory must be a finite size such as '4GB', not {memory!r}")
     if size < SMALLEST_MEMORY:
         raise InputError(f"memory must be at least 16MB, not {memory!r}")
-    return size
+    return int(size)
