@@ -19,7 +19,7 @@ import numba
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.fingerprints import fingerprint_of
+from fastgm.data.fingerprints import BLOCK_BYTES, fingerprint_of
 from fastgm.data.writing import replacing
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.tasks import settings
@@ -32,7 +32,6 @@ FORMAT_VERSION = 1
 SAVE_SECONDS = 10.0
 # Large totals are saved less often, to keep saving to this share of the time.
 SAVING_SHARE = 0.02
-HASH_BLOCK_ENTRIES = 2**20
 
 
 def run_resumable(
@@ -160,7 +159,7 @@ def _digests(value: Any) -> dict[str, str]:
 
 def _digest(value: Any) -> str:
     if isinstance(value, Rows):
-        return _rows_digest(value)
+        return " ".join(_block_fingerprints(value))
     if not isinstance(value, np.ndarray):
         return hashlib.sha256(pickle.dumps(value)).hexdigest()
     digest = hashlib.sha256(f"{value.dtype} {value.shape}".encode())
@@ -168,17 +167,17 @@ def _digest(value: Any) -> str:
     return digest.hexdigest()
 
 
-def _rows_digest(rows: Rows) -> str:
-    """Of every value: names, sizes and times of files say too little."""
-    digest = hashlib.sha256()
-    size = max(HASH_BLOCK_ENTRIES // rows.width, 1)
+def _block_fingerprints(rows: Rows) -> list[str]:
+    """Of every value: names, sizes and times of files say too little. In blocks, for threads or a cluster."""
+    found: list[str] = []
+    size = max(BLOCK_BYTES // (rows.width * rows.dtype.itemsize), 1)
     run_tasks(
         fingerprint_of,
         (rows.section(span.start, span.stop) for span in blocks(len(rows), size)),
-        lambda _, found: digest.update(found.encode()),
+        lambda _, fingerprint: found.append(fingerprint),
         label=f"fingerprinting {rows.name}",
         total=len(rows),
         amount=len,
-        task_bytes=2 * size * rows.width * rows.dtype.itemsize,
+        task_bytes=2 * BLOCK_BYTES,
     )
-    return digest.hexdigest()
+    return found
