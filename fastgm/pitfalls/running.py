@@ -43,13 +43,22 @@ def run(
     if data is None and test is not None:
         raise InputError("test was given without data")
     dataset = None if data is None else load(data, test, rng)
-    if out is not None:
-        empty_figure()  # A missing library is reported before the work.
-        Path(out).mkdir(parents=True, exist_ok=True)
-        output = Output(Path(out) / f"{name}.png", FIGURE, inputs=[data, test])
+    output = None if out is None else figure_output(name, out, [data, test])
     finding = experiment(dataset, quick, rng)
-    if out is not None:
-        with output.writing() as file:
-            finding.figure().savefig(file, format="png")
+    if output:
+        draw(finding, output)
     source = "generated" if dataset is None else dataset.name
     return dataclasses.replace(finding, settings={"name": name, "data": source, **finding.settings})
+
+
+def figure_output(name: str, folder: str | os.PathLike[str], inputs: list[Samples]) -> Output:
+    """Where an experiment's figure will go. A bad folder or a missing library is reported now."""
+    one_of("name", name, NAMES)
+    empty_figure()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Output(Path(folder) / f"{name}.png", FIGURE, inputs=inputs)
+
+
+def draw(finding: Finding, output: Output) -> None:
+    with output.writing() as file:
+        finding.figure().savefig(file, format="png")

@@ -85,3 +85,12 @@ def test_scattered_takes_do_not_decode_again_and_again(rng):
         indices = rng.integers(1000, size=200)
         np.testing.assert_array_equal(rows.take(indices), x[indices])
     assert source.served <= 2500
+
+
+def test_nested_lists_and_arrow_tensors(table, rng):
+    x = rng.normal(size=(5, 2, 3))
+    assert assert_rows(table({"emb": x.tolist()}), x).shape == x.shape
+    arrow = pytest.importorskip("pyarrow")
+    tensors = arrow.FixedShapeTensorArray.from_numpy_ndarray(x.transpose(0, 2, 1))
+    for source in (tensors, arrow.table({"emb": tensors}), arrow.chunked_array([tensors])):
+        assert_rows(source, x.transpose(0, 2, 1))

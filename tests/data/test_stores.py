@@ -114,9 +114,7 @@ def test_packed_values_are_unpacked(h5py, zarr):
     attributes = {"scale_factor": 0.01, "add_offset": 3.0, "_FillValue": -9999}
     array = zarr.create_array("x.zarr", data=stored, attributes=attributes)
     with h5py.File("x.h5", "w") as file:
-        file.create_dataset("x", data=stored).attrs.update(
-            {key: [value] for key, value in attributes.items()}
-        )
+        file.create_dataset("x", data=stored).attrs.update(attributes | {"add_offset": [3.0]})
     for source in ("x.h5", "x.zarr", array):
         assert_rows(source, stored * 0.01 + 3)
     array[7, 2] = -9999

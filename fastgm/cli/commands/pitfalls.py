@@ -24,15 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from fastgm.pitfalls.running import draw, figure_output
+
     if arguments.data is not None and arguments.name is None:
         raise gm.InputError(f"--data needs the NAME of one experiment: {', '.join(gm.pitfalls.NAMES)}")
+    names = gm.pitfalls.NAMES if arguments.name is None else [arguments.name]
+    inputs = [arguments.data, arguments.test]
+    outputs = {name: figure_output(name, arguments.out, inputs) for name in names if arguments.out}
     findings = {}
-    for name in gm.pitfalls.NAMES if arguments.name is None else [arguments.name]:
-        findings[name] = gm.pitfalls.run(name, **given(arguments, "data", "test", "out", "quick"))
+    for name in names:
+        findings[name] = gm.pitfalls.run(name, **given(arguments, "data", "test", "quick"))
         if not arguments.json:
             _show(name, findings[name])
     if arguments.json:
         print_json(findings.get(arguments.name, findings))
+    for name, output in outputs.items():
+        draw(findings[name], output)
 
 
 def _show(name: str, finding: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from fastgm.data.matching import matched
 from fastgm.data.readers import array_stores, hdf5_files, numpy_files, parquet_files, text_files
 from fastgm.data.readers.image_files import open_images
+from fastgm.data.readers.image_sets import find_images, has_nested_images
 from fastgm.data.readers.paths import find_files, format_of, is_path, is_paths
 from fastgm.data.reading import reading
 from fastgm.data.rows import Rows, concatenate
@@ -33,6 +34,8 @@ LABEL_READERS = {
 def open_files(source: Any, name: str) -> Rows:
     """The rows of a path or list of paths. `name` is the argument's."""
     name = str(source) if is_path(source) else name
+    if has_nested_images(source):
+        return open_images(name, find_images(source))
     parts: list[Rows] = []
     for kind, files in itertools.groupby(find_files(source), lambda file: format_of(file[0])):
         if kind == "image":

@@ -8,6 +8,7 @@ from fastgm.data.readers.array_stores import zarr_rows
 from fastgm.data.readers.columns import feature_columns, refuse_identifiers
 from fastgm.data.readers.hdf5_files import dataset_rows
 from fastgm.data.readers.mapped import MemmapRows
+from fastgm.data.readers.parquet_files import arrow_array
 from fastgm.data.readers.sliced import DaskRows, sliced_rows
 from fastgm.data.reading import reading
 from fastgm.data.rows import ArrayRows, Rows, check_samples, is_real
@@ -29,7 +30,7 @@ def object_rows(samples: Any, name: str) -> Rows:
             return zarr_rows(name, samples)
         if _is_lazy(samples):
             return sliced_rows(name, samples)
-        array = to_array(samples, name)
+        array = _column_array(samples, "0", name) if _is_arrow_tensor(samples) else to_array(samples, name)
         if not isinstance(samples, np.ndarray) and _holds_lists(array):
             array = _stack(array, name)
     check_samples(name, array.shape, array.dtype)
@@ -96,7 +97,7 @@ def _stack(lists: Any, name: str) -> np.ndarray:
     """One array from a list of numbers for each row."""
     if isinstance(lists, np.ndarray) and lists.dtype != object:
         return lists
-    arrays = [np.asarray(value) for value in lists]
+    arrays = [_stack(row, name) if _holds_lists(row) else row for row in map(np.asarray, lists)]
     for row, array in enumerate(arrays):
         if array.dtype == object:
             raise InputError(f"row {row} of {name} is missing, or holds something other than numbers")
@@ -107,12 +108,23 @@ def _stack(lists: Any, name: str) -> np.ndarray:
     return np.stack(arrays)
 
 
+def _is_arrow_tensor(values: Any) -> bool:
+    return getattr(getattr(values, "type", None), "extension_name", "") == "arrow.fixed_shape_tensor"
+
+
+def _column_array(values: Any, column: str, name: str) -> np.ndarray:
+    # NumPy would flatten a tensor, and ignore the order of its axes.
+    if _is_arrow_tensor(values) and len(values):
+        return arrow_array(name, column, values.combine_chunks() if hasattr(values, "chunks") else values)
+    return np.asarray(values)
+
+
 def _table_rows(table: Any, name: str) -> Rows:
     keys = list(table.column_names if hasattr(type(table), "column_names") else table.columns)
     names = list(map(str, keys))
     if len(set(names)) < len(names):
         feature_columns(name, names)  # Names the repeated column.
-    arrays = [np.asarray(table[key]) for key in keys]
+    arrays = [_column_array(table[key], str(key), name) for key in keys]
     lists = [column for column, array in zip(names, arrays, strict=True) if _holds_lists(array)]
     chosen = {names[index]: arrays[index] for index in feature_columns(name, names, lists=lists)}
     if lists:

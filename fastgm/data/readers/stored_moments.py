@@ -17,7 +17,7 @@ def moment_keys(arrays: Mapping[str, Any], load: Callable[[str], Any]) -> list[t
     pairs = [pair for pair in STANDARD_KEYS.items() if set(pair) <= set(arrays)]
     others = {key: array for key, array in arrays.items() if not any(key in pair for pair in pairs)}
     for key, array in others.items():
-        shape = array.shape or ()
+        shape: tuple[int, ...] = array.shape or ()
         if len(shape) == 2 and shape[0] == shape[1] > 1 and array.dtype.kind == "f":
             means = [each for each, other in others.items() if other.shape in (shape[:1], (1, shape[0]))]
             if means and _is_symmetric(np.asarray(load(key), np.float64)):
