@@ -5,8 +5,11 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows
 from fastgm.data.rows import DerivedRows
 from fastgm.errors import InputError
-from fastgm.tiles.frame import SHORTEST_DISTANCE, Frame, padded
+from fastgm.tiles.frame import Frame, padded
 from fastgm.tiles.packing import row_lengths
+
+# The squares of shorter rows underflow, so those are scaled up first.
+SHORTEST_LENGTH = 2.0**-400
 
 
 class UnitRows(DerivedRows):
@@ -37,8 +40,12 @@ def _normalised(rows: Rows) -> np.ndarray:
     except InputError:
         # Again, for a message with the user's own row number.
         lengths = row_lengths(rows, origin)
-    if lengths.min() < SHORTEST_DISTANCE:
-        row = int(lengths.argmin())
-        cause = "is so short that its length underflows" if block[row].any() else "is zero"
-        raise InputError(f"{rows.locate(row)} {cause}, so it has no direction for a cosine")
-    return block / lengths[:, None]
+    short = lengths < SHORTEST_LENGTH
+    unit = block / np.where(short, 1, lengths)[:, None]
+    if short.any():
+        if not (nonzero := block.any(axis=1)).all():
+            raise InputError(
+                f"{rows.locate(int(nonzero.argmin()))} is zero, so it has no direction for a cosine"
+            )
+        unit[short] = _normalised(ArrayRows(rows.name, unit[short] / SHORTEST_LENGTH))
+    return unit

@@ -9,7 +9,7 @@ from typing import TypeVar
 from fastgm.data import Rows
 from fastgm.engine.tasks.runner import run_tasks
 
-Part = TypeVar("Part")
+Product = TypeVar("Product")
 Total = TypeVar("Total")
 
 BLOCK_VALUES = 2**20
@@ -32,8 +32,8 @@ def row_blocks(rows: Rows, size: int | None = None) -> list[tuple[int, int]]:
 
 
 def fold_products(
-    product: Callable[[Rows, int, int], Part],
-    add: Callable[[Total, Part], Total],
+    product: Callable[[Rows, int, int], Product],
+    add: Callable[[Total, Product], Total],
     total: Total,
     rows: Rows,
     blocks: list[tuple[int, int]],
@@ -42,7 +42,7 @@ def fold_products(
 ) -> Total:
     """Add `product(rows, start, stop)` of each block to `total` in order. Reading overlaps multiplying."""
 
-    def merge(_: tuple[int, int], part: Part) -> None:
+    def merge(_: tuple[int, int], part: Product) -> None:
         nonlocal total
         total = add(total, part)
 

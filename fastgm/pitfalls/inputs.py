@@ -13,7 +13,7 @@ from fastgm.data.reading import reading
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError
-from fastgm.metrics.images.windows import Layout
+from fastgm.metrics.images.windows import ImageLayout
 
 LEAST_ROWS = 120
 
@@ -43,7 +43,7 @@ class Dataset:
             raise InputError(
                 f"this experiment needs images, but {self.name} has rows of {rows.width} features"
             )
-        layout = Layout.of([rows], (side, side) if len(rows.shape) <= 2 else None, None)
+        layout = ImageLayout.of([rows], (side, side) if len(rows.shape) <= 2 else None, None)
         if min(layout.height, layout.width) < least_side:
             raise InputError(
                 f"this experiment needs images of {least_side} pixels a side; {self.name} has fewer"

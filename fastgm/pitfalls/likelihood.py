@@ -10,7 +10,7 @@ import fastgm as gm
 from fastgm.pitfalls.charts import bars
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset, clusters
-from fastgm.pitfalls.models import k_means, log_normal
+from fastgm.pitfalls.models import centroids_of, log_normal
 
 GOOD_SHARE = 0.01
 # As shares of the data's standard deviation.
@@ -85,5 +85,5 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
 
 
 def _cells_as_labels(train: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    centroids = k_means(train, 10, rng)
+    centroids = centroids_of(train, 10, rng)
     return [gm.nearest_neighbors(rows, centroids).indices[:, 0] for rows in (train, test)]

@@ -8,7 +8,7 @@ import fastgm as gm
 from fastgm.pitfalls.charts import bars
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset, clusters
-from fastgm.pitfalls.models import k_means
+from fastgm.pitfalls.models import centroids_of
 
 MOST_SAMPLES, MOST_VALIDATION_ROWS = 10_000, 1000
 
@@ -24,7 +24,7 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
     validation, train = np.split(rng.permutation(train), [min(count, MOST_VALIDATION_ROWS)])
     models = {
         "real samples": train[:count],
-        "k-means centroids": rng.choice(k_means(train, count, rng), count),
+        "k-means centroids": rng.choice(centroids_of(train, count, rng), count),
     }
     table: Table = {}
     for name, samples in models.items():

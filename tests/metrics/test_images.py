@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.data import as_rows
-from fastgm.metrics.images.windows import Grid, Layout, WindowRows
+from fastgm.metrics.images.windows import Grid, ImageLayout, WindowRows
 from fastgm.pitfalls.inputs import textures
 from tests.altered_images import FILLS, collages, moved, noisy
 
@@ -78,7 +78,7 @@ def test_only_patches_find_collages(rng):
 
 
 def test_a_section_of_windows_pickles_only_its_images(rng):
-    grid = Grid(Layout(8, 8, 1, False), 4, 4, range(5), range(5), flips=True)
+    grid = Grid(ImageLayout(8, 8, 1, False), 4, 4, range(5), range(5), flips=True)
     windows = WindowRows(as_rows(rng.normal(size=(100, 8, 8)), "data"), grid)
     pickled = pickle.dumps(windows.section(520, 610))
     np.testing.assert_array_equal(pickle.loads(pickled).read(0, 90), windows.read(520, 610))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data.readers.mapped import Layout, MappedRows
+from fastgm.data.readers.mapped import FileLayout, MappedRows
 from fastgm.data.readers.sliced import choose_array, sliced_rows
 from fastgm.data.reading import optional
 from fastgm.data.rows import Rows
@@ -70,7 +70,7 @@ def open_safetensors(path: Path, key: str | None) -> Rows:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         data_start = file.tell()
     layouts = {
-        each: Layout(
+        each: FileLayout(
             data_start + header[each]["data_offsets"][0],
             tuple(header[each]["shape"]),
             np.dtype(SAFETENSORS_DTYPES.get(header[each]["dtype"], "V1")),

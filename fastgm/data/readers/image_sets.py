@@ -14,9 +14,9 @@ from fastgm.data.readers.image_files import ImageFile
 from fastgm.data.readers.paths import (
     FORMATS,
     ZARR_MARKERS,
-    _natural_order,
     is_path,
     is_paths,
+    natural_order,
     note_files,
     split_selector,
 )
@@ -87,7 +87,7 @@ def _files_at(location: str) -> list[Path]:
             return []
     if paths:
         note_files(location, paths, subfolders=True)
-    return sorted(paths, key=_natural_order)
+    return sorted(paths, key=natural_order)
 
 
 def _holds_other_data(folder: Path) -> bool:
@@ -119,7 +119,7 @@ def _members(path: Path) -> list[ImageFile]:
     images = [file for file in members if _is_image(file.path) and not any(map(_is_hidden, file.path.parts))]
     if not images:
         raise InputError(f"{path} holds no images; unpack other data first")
-    return sorted(images, key=lambda file: _natural_order(file.path))
+    return sorted(images, key=lambda file: natural_order(file.path))
 
 
 def _is_image(path: Path) -> bool:

@@ -18,7 +18,7 @@ KEEP_MAP_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Where an array lies in a file."""
 
     offset: int
@@ -40,7 +40,7 @@ class Layout:
     def view(self, content: np.ndarray) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, content, self.offset, self.strides)
 
-    def rows(self, start: int, stop: int) -> "Layout":
+    def rows(self, start: int, stop: int) -> "FileLayout":
         step = self.strides[0] if self.strides else self.size // self.shape[0]
         return replace(self, offset=self.offset + start * step, shape=(stop - start, *self.shape[1:]))
 
@@ -76,7 +76,7 @@ class MappedRows(Rows):
 
     _kept: PagedRows | None = None
 
-    def __init__(self, name: str, path: Path, layout: Layout) -> None:
+    def __init__(self, name: str, path: Path, layout: FileLayout) -> None:
         check_samples(name, layout.shape, layout.dtype)
         super().__init__(name, layout.shape, block_dtype(layout.dtype))
         self.path = str(path.absolute())
@@ -123,7 +123,7 @@ class MemmapRows(PagedRows):
         # Changes to a copy-on-write map are not in the file.
         if whole.filename and whole.mode != "c" and Path(whole.filename).is_file():
             offset = whole.offset + array.ctypes.data - whole.ctypes.data
-            layout = Layout(offset, array.shape, array.dtype, array.strides)
+            layout = FileLayout(offset, array.shape, array.dtype, array.strides)
             self.in_file = MappedRows(name, Path(whole.filename), layout)
 
     def detach_range(self, start: int, stop: int) -> Rows:

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from fastgm.data.readers.decoded import DecodedRows, rows_per_block, spill
-from fastgm.data.readers.mapped import Layout, MappedRows
+from fastgm.data.readers.mapped import FileLayout, MappedRows
 from fastgm.data.readers.stored_moments import is_mean_and_covariance, moment_keys
 from fastgm.data.reading import choose_key
 from fastgm.data.rows import Rows, check_samples, is_real
@@ -85,21 +85,21 @@ def npz_moments(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray] | 
     return mean.astype(np.float64), covariance.astype(np.float64)
 
 
-def _header(file: IO[bytes]) -> Layout:
+def _header(file: IO[bytes]) -> FileLayout:
     major, _ = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, fortran_order, dtype = read(file)
     strides = tuple(itertools.accumulate(shape[:-1], operator.mul, initial=dtype.itemsize))
-    return Layout(file.tell(), shape, dtype, strides if fortran_order else None)
+    return FileLayout(file.tell(), shape, dtype, strides if fortran_order else None)
 
 
-def _check(layout: Layout, available: int, name: str) -> None:
+def _check(layout: FileLayout, available: int, name: str) -> None:
     if layout.dtype.hasobject:
         raise InputError(f"{name} holds pickled objects, which are never loaded; save a plain array")
     layout.require_within(available, name)
 
 
-def _npy_layout(path: Path, key: str | None) -> Layout:
+def _npy_layout(path: Path, key: str | None) -> FileLayout:
     if key is not None:
         raise InputError(f"{path} holds a single array, so takes no :{key}")
     with path.open("rb") as file:
@@ -111,7 +111,7 @@ def _npy_layout(path: Path, key: str | None) -> Layout:
     return layout
 
 
-def _layouts(archive: zipfile.ZipFile) -> dict[str, Layout]:
+def _layouts(archive: zipfile.ZipFile) -> dict[str, FileLayout]:
     layouts = {}
     for member in archive.namelist():
         if member.endswith(".npy"):
@@ -120,11 +120,11 @@ def _layouts(archive: zipfile.ZipFile) -> dict[str, Layout]:
     return layouts
 
 
-def _moment_keys(archive: zipfile.ZipFile, layouts: dict[str, Layout]) -> list[tuple[str, str]]:
+def _moment_keys(archive: zipfile.ZipFile, layouts: dict[str, FileLayout]) -> list[tuple[str, str]]:
     return moment_keys(layouts, lambda key: _load(archive, key, layouts[key]))
 
 
-def _default_mean(layouts: dict[str, Layout], covariances: dict[str, str]) -> str | None:
+def _default_mean(layouts: dict[str, FileLayout], covariances: dict[str, str]) -> str | None:
     """The key of the mean that the file stands for, if it stands for moments."""
     moments = {*covariances, *covariances.values()}
     axes = max((len(layout.shape) for key, layout in layouts.items() if key not in moments), default=0)
@@ -135,7 +135,7 @@ def _default_mean(layouts: dict[str, Layout], covariances: dict[str, str]) -> st
     return next(iter(covariances)) if len(covariances) == 1 and axes < 2 else None
 
 
-def _checked_member(archive: zipfile.ZipFile, key: str, layout: Layout) -> zipfile.ZipInfo:
+def _checked_member(archive: zipfile.ZipFile, key: str, layout: FileLayout) -> zipfile.ZipInfo:
     member = archive.getinfo(f"{key}.npy")
     _check(
         layout, min(member.file_size, member.compress_size * DEFLATE_MAX_RATIO), f"{archive.filename}:{key}"
@@ -143,12 +143,14 @@ def _checked_member(archive: zipfile.ZipFile, key: str, layout: Layout) -> zipfi
     return member
 
 
-def _load(archive: zipfile.ZipFile, key: str, layout: Layout) -> np.ndarray:
+def _load(archive: zipfile.ZipFile, key: str, layout: FileLayout) -> np.ndarray:
     with archive.open(_checked_member(archive, key, layout)) as file:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _inflate(path: Path, member: str, layout: Layout, spans: list[tuple[int, int]]) -> Generator[np.ndarray]:
+def _inflate(
+    path: Path, member: str, layout: FileLayout, spans: list[tuple[int, int]]
+) -> Generator[np.ndarray]:
     step = rows_per_block(layout.shape)
     with zipfile.ZipFile(path) as archive, archive.open(member) as file:
         whole = None

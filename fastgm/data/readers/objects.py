@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastgm.data.readers.array_stores import zarr_rows
-from fastgm.data.readers.columns import feature_columns, refuse_identifiers
+from fastgm.data.readers.columns import feature_columns, refuse_identifiers, refuse_non_numeric
 from fastgm.data.readers.hdf5_files import dataset_rows
 from fastgm.data.readers.mapped import MemmapRows
 from fastgm.data.readers.parquet_files import arrow_array
@@ -132,9 +132,7 @@ def _table_rows(table: Any, name: str) -> Rows:
         return object_rows(_stack(array, f"column {column!r} of {name}"), name)
     for column, array in chosen.items():
         if len(array) and not is_real(array.dtype):
-            raise InputError(
-                f"column {column!r} of {name} holds text, nulls or other things that are not real numbers"
-            )
+            refuse_non_numeric(name, column, "text, nulls or other things that are not real numbers")
     refuse_identifiers(name, list(chosen), None)
     rows = ArrayRows(name, np.column_stack(list(chosen.values())))
     rows.columns = tuple(chosen)

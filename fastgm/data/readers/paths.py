@@ -108,7 +108,7 @@ def _texts(source: Any) -> list[str]:
 
 def _files_at(location: str) -> list[Path]:
     if not os.path.exists(location):  # noqa: PTH110
-        return sorted(set(map(Path, glob.glob(location, recursive=True))), key=_natural_order)  # noqa: PTH207
+        return sorted(set(map(Path, glob.glob(location, recursive=True))), key=natural_order)  # noqa: PTH207
     path = Path(location)
     return _shards(path) if path.is_dir() and not _is_zarr(path) else [path]
 
@@ -134,7 +134,7 @@ def _is_shard(path: Path) -> bool:
 
 
 def _shards(folder: Path) -> list[Path]:
-    entries = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=_natural_order)
+    entries = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=natural_order)
     by_format: dict[str, list[Path]] = {}
     for path in filter(_is_shard, entries):
         by_format.setdefault(FORMATS[path.suffix.lower()], []).append(path)
@@ -177,6 +177,6 @@ def _is_zarr(path: Path) -> bool:
     return path.is_dir() and any((path / marker).exists() for marker in ZARR_MARKERS)
 
 
-def _natural_order(path: Path) -> tuple[list, str]:
+def natural_order(path: Path) -> tuple[list, str]:
     pieces = re.split(r"(\d+)", path.as_posix())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

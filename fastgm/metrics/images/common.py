@@ -9,7 +9,7 @@ import numpy as np
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.metrics.blocks import row_blocks
-from fastgm.metrics.images.windows import Layout
+from fastgm.metrics.images.windows import ImageLayout
 from fastgm.results import Result
 
 
@@ -29,9 +29,9 @@ class ImageMatches(Result):
 
 def checked_images(
     queries: Samples, data: Samples, shape: Sequence[int] | None, channels: str | None
-) -> tuple[Rows, Rows, Layout]:
+) -> tuple[Rows, Rows, ImageLayout]:
     queries, data = matching_rows(queries=queries, data=data)
-    layout = Layout.of([queries, data], shape, channels)
+    layout = ImageLayout.of([queries, data], shape, channels)
     # Whole images, so that a bad pixel is reported at its own column, even where no window covers it.
     for rows in (queries, data):
         lengths_of(rows, choose_frame(rows))

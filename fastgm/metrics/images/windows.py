@@ -14,7 +14,7 @@ MOST_GUESSED_CHANNELS = 4
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageLayout:
     """How a flat row holds an image."""
 
     height: int
@@ -23,7 +23,7 @@ class Layout:
     channels_first: bool
 
     @classmethod
-    def of(cls, sets: Sequence[Rows], shape: Sequence[int] | None, channels: str | None) -> "Layout":
+    def of(cls, sets: Sequence[Rows], shape: Sequence[int] | None, channels: str | None) -> "ImageLayout":
         rows = max(sets, key=lambda rows: len(rows.shape))
         if shape is None:
             shape = rows.shape[1:]
@@ -56,7 +56,7 @@ class Layout:
 class Grid:
     """Windows of one size at every top and left, in an image and, with `flips`, in its mirror image."""
 
-    layout: Layout
+    layout: ImageLayout
     height: int
     width: int
     tops: Sequence[int]
