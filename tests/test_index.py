@@ -1,3 +1,4 @@
+import functools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
-from fastgm.engine.search.nearest import Pilot
+from fastgm.engine.pairs.pilot import Pilot
 from fastgm.tiles.packing import Packing
 from tests import naive
 
@@ -42,7 +43,7 @@ def test_is_exact_with_ties_and_for_queries_unlike_the_data(size, count, width, 
 def test_a_query_neither_samples_nor_packs_the_data(rng, monkeypatch, count):
     data, queries = rng.normal(size=(2, 35_000, 4))
     index, expected = gm.NeighborIndex(data), gm.nearest_neighbors(queries[:count], data, k=3)
-    monkeypatch.delattr(Packing, "rows")
+    monkeypatch.setattr(Packing, "rows", functools.wraps(Packing.rows)(lambda *_: pytest.fail("packed")))
     monkeypatch.delattr(Pilot, "of")
     assert_same(index.query(queries[:count], k=3), expected)
 

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data import ArrayRows, Samples, as_rows, matching_rows
-from fastgm.engine.pairs.packed_rows import PackedRows, copied
-from fastgm.engine.pairs.passes import run_pass
+from fastgm.data import ArrayRows, Rows, Samples, as_rows, matching_rows
+from fastgm.engine.pairs.block_cache import PackedRows
+from fastgm.engine.pairs.passes import pack_ahead
 from fastgm.engine.pairs.pilot import Pilot
+from fastgm.engine.pairs.plan import MOST_LANES, blocks, plan_pass
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
-from fastgm.engine.search.nearest import in_ascending_order
+from fastgm.engine.search.nearest import Search, sweep_nearest
 from fastgm.engine.tasks.settings import require_memory
-from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of
-from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, checked_k
-from fastgm.reductions.heap import empty_heaps
-from fastgm.reductions.nearest import Nearest
+from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, as_neighbors, checked_k, compared
+from fastgm.tiles.sweep import Pairs
 
 # The screen is chosen for this many neighbours of queries like the data. It is exact for any others.
 TYPICAL_K = 10
@@ -31,11 +30,10 @@ class NeighborIndex:
 
     def __init__(self, data: Samples, *, metric: str = "euclidean") -> None:
         self._metric = one_of("metric", metric, METRICS)
-        rows = as_rows(data, "data")
-        rows = UnitRows(rows) if metric == "cosine" else rows
+        rows = compared(as_rows(data, "data"), metric)
         size = len(rows) * rows.width * (rows.dtype.itemsize + 1)
         require_memory(size, f"an index of {rows.name}", "nearest_neighbors reads it block by block")
-        own = copied(rows)
+        own = _copied(rows)
         try:
             self._rows = _packed(own)
         except InputError:
@@ -58,15 +56,8 @@ class NeighborIndex:
         _, lanes = matching_rows(data=self._rows, queries=queries)
         k = checked_k(k, self._rows, within=False)
         require_memory(16 * len(lanes) * k, f"{k:,} neighbours of {len(lanes):,} rows", "ask for fewer")
-        cosine = self.metric == "cosine"
-        found = empty_heaps(len(lanes), k)
-        reduction = Nearest(self._rows.packing, found)
-        lanes = UnitRows(lanes) if cosine else lanes
-        run_pass(reduction, lanes, self._rows, label="neighbours", lane_bytes=32 * k)
-        squared, indices = in_ascending_order(found)
-        return Neighbors(
-            np.divide(squared, 2, out=squared) if cosine else np.sqrt(squared, out=squared), indices
-        )
+        search = Search(compared(lanes, self.metric), self._rows, k, skip_copies=False)
+        return as_neighbors(sweep_nearest(search, self._rows.packing), self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
         # Without the packed blocks, whose format depends on the processor.
@@ -81,4 +72,18 @@ class NeighborIndex:
 
 def _packed(rows: ArrayRows) -> PackedRows:
     pilot = Pilot.of(rows, rows, choose_frame(rows))
-    return PackedRows(rows, pilot.coarsest_screen(pilot.kth_smallest(TYPICAL_K / len(rows))))
+    packing = pilot.coarsest_screen(pilot.kth_smallest(TYPICAL_K / len(rows)))
+    # The blocks that would suit very many queries, whatever the number that come.
+    plan = plan_pass(2**10 * MOST_LANES, len(rows), rows.width, packing.format, Pairs.ALL)
+    pack_ahead(packed := PackedRows(rows, packing, plan.rows_per_task))
+    return packed
+
+
+def _copied(rows: Rows) -> ArrayRows:
+    """The rows in an array of their own, filled a block at a time."""
+    array = np.empty((len(rows), rows.width), rows.dtype)
+    for span in blocks(len(rows), max(2**20 // rows.width, 1)):
+        array[span] = rows.read(span.start, span.stop)
+    copy = ArrayRows(rows.name, array.reshape(rows.shape))
+    copy.columns = rows.columns
+    return copy

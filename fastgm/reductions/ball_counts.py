@@ -41,10 +41,8 @@ class BallCounts:
         radii = self.of_lanes.squared_radii[lanes], self.of_rows.squared_radii[rows]
         return screen_for(BallCountsState(*map(empty_balls, radii)), self.packing, *radii)
 
-    def merge(self, lanes: slice, rows: slice, state: Screen) -> None:
-        for totals, block, found in zip(
-            (self.of_lanes, self.of_rows), (lanes, rows), state.target, strict=True
-        ):
+    def merge(self, lanes: slice, rows: slice, state: BallCountsState) -> None:
+        for totals, block, found in zip((self.of_lanes, self.of_rows), (lanes, rows), state, strict=True):
             totals.members[block] += found.members
             totals.holders[block] += found.holders
 

@@ -1,5 +1,6 @@
 """The contract between a reduction and the engine."""
 
+import functools
 from typing import Any, Protocol
 
 from fastgm.tiles.packing import Packing
@@ -20,7 +21,13 @@ class Reduction(Protocol):
         """The empty state of a task that pairs these two blocks."""
 
     def merge(self, lanes: slice, rows: slice, state: Any) -> None:
-        """Add a finished task to the totals."""
+        """Add the `findings` of a finished task to the totals."""
+
+
+@functools.singledispatch
+def findings(state: Any) -> Any:
+    """The part of a finished state that `merge` needs, and that a worker therefore sends back."""
+    return state
 
 
 def length(block: slice) -> int:

@@ -76,9 +76,6 @@ class ScreenedLogSums(LogSums):
             state, self.packing, nearest, length(rows), margin=self.margin, skip_copies=self.skip_copies
         )
 
-    def merge(self, lanes: slice, rows: slice, state: Screen) -> None:  # type: ignore[override]
-        super().merge(lanes, rows, state.target)
-
 
 @implements(update, LogSumsState)
 def _update(state: LogSumsState, space: Workspace, tile: Tile) -> None:

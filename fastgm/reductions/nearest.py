@@ -47,8 +47,8 @@ class Nearest:
         lane_limits = of_lanes.values if k <= MOST_BOUNDS else of_lanes.values[:, 0]
         return screen_for(state, self.packing, lane_limits, row_limits, skip_copies=self.skip_copies)
 
-    def merge(self, lanes: slice, rows: slice, state: Screen) -> None:
-        found, same = state.target, self.of_rows is self.of_lanes
+    def merge(self, lanes: slice, rows: slice, found: NearestState) -> None:
+        same = self.of_rows is self.of_lanes
         if rows.start == 0 and not self.of_rows:
             # Nothing has been merged for these lanes since their task copied them.
             self.of_lanes.values[lanes], self.of_lanes.indices[lanes] = found.of_lanes

@@ -1,4 +1,4 @@
-"""Log sums in two parts: each lane's nearest rows exactly, and the others from the rounded tile.
+"""Log sums in two sums: each lane's nearest rows exactly, and the others from the rounded tile.
 
 The nearest rows hold nearly all of a narrow window's sum, so narrow and wide windows can share a pass.
 """
@@ -20,13 +20,13 @@ from fastgm.tiles.sweep import Tile, Workspace, finish, update
 EXACT_TERMS = 24
 
 
-class Parts(NamedTuple):
+class SplitSums(NamedTuple):
     exact: LogSumsState
     rounded: LogSumsState
 
 
 class RefinedState(NamedTuple):
-    # Its target is `Parts`.
+    # Its target is `SplitSums`.
     screen: Screen
 
 
@@ -39,13 +39,13 @@ class RefinedLogSums:
         self.exact, self.rounded = (LogSums(packing, sigmas, lanes) for _ in range(2))
 
     def start(self, lanes: slice, rows: slice) -> RefinedState:
-        parts = Parts(
+        sums = SplitSums(
             self.exact.empty(lanes, 1.0, np.dtype(np.float64)),
             self.rounded.empty(lanes, self.packing.unit, self.packing.format.tile_dtype),
         )
         nearest = np.full((length(lanes), EXACT_TERMS), np.inf)
         return RefinedState(
-            screen_for(parts, self.packing, nearest, length(rows), skip_copies=self.skip_copies)
+            screen_for(sums, self.packing, nearest, length(rows), skip_copies=self.skip_copies)
         )
 
     def merge(self, lanes: slice, rows: slice, state: RefinedState) -> None:
@@ -70,11 +70,11 @@ def _finish(state: RefinedState, space: Workspace) -> None:
     finish(state.screen, space)
 
 
-@implements(accept, Parts)
-def _accept(parts: Parts, screen: Screen, lane: int, row: int, squared: float) -> None:
-    add_term(parts.exact, lane, squared)
+@implements(accept, SplitSums)
+def _accept(sums: SplitSums, screen: Screen, lane: int, row: int, squared: float) -> None:
+    add_term(sums.exact, lane, squared)
 
 
-@implements(dismiss, Parts)
-def _dismiss(parts: Parts, lane: int, estimate: float) -> None:
-    add_term(parts.rounded, lane, estimate * estimate)
+@implements(dismiss, SplitSums)
+def _dismiss(sums: SplitSums, lane: int, estimate: float) -> None:
+    add_term(sums.rounded, lane, estimate * estimate)

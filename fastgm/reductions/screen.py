@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgm.jit import implements, inlined, inner, nonnegative
+from fastgm.reductions.base import findings
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum
 from fastgm.tiles.exact import prefetch_row, squared_distance
@@ -20,8 +21,8 @@ from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import HEIGHT, Tile, Workspace, finish, update
 
 
-class Side(NamedTuple):
-    """Distances here are in packed units."""
+class Reaches(NamedTuple):
+    """How far the screen must look for each lane, or for each row. Distances are in packed units."""
 
     # No pair that is farther apart matters to this row.
     reach: np.ndarray
@@ -31,8 +32,8 @@ class Side(NamedTuple):
 
 class Screen(NamedTuple):
     target: Any
-    lanes: Side
-    rows: Side
+    lanes: Reaches
+    rows: Reaches
     # Pairs matter up to this much beyond the k-th smallest squared distance.
     margin: float
     # Whether pairs at distance 0 are left out.
@@ -40,6 +41,9 @@ class Screen(NamedTuple):
     unit: float
     slack: float
     waiting: np.ndarray
+
+
+findings.register(Screen, lambda screen: screen.target)
 
 
 def accept(target: Any, screen: Screen, lane: int, row: int, squared: float) -> None:
@@ -66,21 +70,21 @@ def screen_for(
 ) -> Screen:
     """`lanes` and `rows` say what matters to each of their rows, in squared distances.
 
-    That is one fixed reach (negative for none), or a heap of its k smallest so far. A mere count of
-    rows means that nothing does.
+    That is one fixed reach (negative for none), or a heap of its k smallest so far. An int stands
+    for that many rows with no threshold.
     """
     unit, slack = packing.unit, packing.slack
 
-    def side(squared: np.ndarray | int) -> Side:
+    def side(squared: np.ndarray | int) -> Reaches:
         count = squared if isinstance(squared, int) else len(squared)
         reach, bounds = np.full(padded(count), -np.inf), np.empty((count, 0))
         if isinstance(squared, int):
-            return Side(reach, bounds)
+            return Reaches(reach, bounds)
         if squared.ndim == 2:
             bounds = np.multiply(np.sqrt(np.sort(squared)[:, ::-1]), unit, order="C")
             squared = squared[:, 0] + margin
         np.sqrt(squared, out=reach[:count], where=squared >= 0)
-        return Side(reach * (unit * slack), bounds)
+        return Reaches(reach * (unit * slack), bounds)
 
     with np.errstate(over="ignore"):
         sides = side(lanes), side(rows)
@@ -88,24 +92,24 @@ def screen_for(
 
 
 @inlined
-def _shorten(screen: Screen, side: Side, position: int, distance: float) -> None:
+def _shorten(screen: Screen, side: Reaches, position: int, distance: float) -> None:
     reach = math.sqrt(distance * distance + screen.margin) if screen.margin else distance
     side.reach[position] = min(side.reach[position], reach * screen.slack)
 
 
 @inlined
-def narrow(screen: Screen, side: Side, position: int, kth_squared: float) -> None:
+def narrow(screen: Screen, side: Reaches, position: int, kth_squared: float) -> None:
     """For `accept`: tell the screen a row's exact k-th smallest squared distance so far."""
     _shorten(screen, side, position, math.sqrt(kth_squared) * screen.unit)
 
 
 @inlined
-def _among_nearest(side: Side, position: int, upper: float) -> bool:
+def _among_nearest(side: Reaches, position: int, upper: float) -> bool:
     return side.bounds.shape[1] > 0 and upper <= side.bounds[position, 0]
 
 
 @inlined
-def _note_bound(screen: Screen, side: Side, position: int, upper: float) -> None:
+def _note_bound(screen: Screen, side: Reaches, position: int, upper: float) -> None:
     if _among_nearest(side, position, upper):
         # An insertion with no branch to mispredict.
         bounds, larger = side.bounds[position], upper

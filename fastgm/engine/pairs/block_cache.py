@@ -1,11 +1,13 @@
 """Packed blocks that threads share, within a budget."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from fastgm.tiles.packing import Packed
+from fastgm.data.rows import ArrayRows, Rows
+from fastgm.tiles.packing import Packed, Packing
 
 
 @dataclass
@@ -18,13 +20,13 @@ class _Entry:
 class BlockCache:
     """Drops the block that was used longest ago. A block is packed by one thread while the others wait."""
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: float) -> None:
         self.budget = budget
         self._size = 0
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type, tuple[int]]:
+    def __reduce__(self) -> tuple[type, tuple[float]]:
         return BlockCache, (self.budget,)
 
     def get(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
@@ -44,3 +46,25 @@ class BlockCache:
                 self._size += entry.size
             while self._size > self.budget:
                 self._size -= self._entries.popitem(last=False)[1].size
+
+
+class PackedRows(ArrayRows):
+    """Rows, read into memory, that keep their packed blocks for every pass that uses this `packing`.
+
+    Such passes stay in this process. The values must never change. `rows_per_block`, if given, makes
+    passes of any shape cut the rows alike, so that they share the blocks.
+    """
+
+    def __init__(self, source: Rows, packing: Packing, rows_per_block: int = 0) -> None:
+        super().__init__(source.name, source.read(0, len(source)).reshape(source.shape))
+        self.columns, self.source, self.packing = source.columns, source, packing
+        self.rows_per_block = rows_per_block
+        self.cache = BlockCache(math.inf)
+
+    def locate(self, row: int) -> str:
+        return self.source.locate(row)
+
+
+def kept_blocks(rows: Rows, packing: Packing) -> PackedRows | None:
+    """The rows, if they keep blocks of this packing."""
+    return rows if isinstance(rows, PackedRows) and rows.packing is packing else None

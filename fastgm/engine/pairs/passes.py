@@ -2,32 +2,30 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.pairs.block_cache import BlockCache
-from fastgm.engine.pairs.packed_rows import PackedRows
+from fastgm.engine.pairs.block_cache import BlockCache, PackedRows, kept_blocks
 from fastgm.engine.pairs.plan import (
     LEAST_TASK_WORK,
     ROW_BLOCK_BYTES,
     ROW_STEP,
     WANTED_TASKS,
     Plan,
+    blocks,
     plan_pass,
     work,
 )
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.checkpoint import leaves, run_resumable
-from fastgm.engine.tasks.runner import TASKS_PER_THREAD, stop_flag
+from fastgm.engine.tasks.runner import TASKS_PER_THREAD, run_tasks, stop_flag
 from fastgm.errors import InputError
-from fastgm.reductions.base import Reduction
+from fastgm.reductions.base import Reduction, findings
 from fastgm.reductions.matrix import Matrix
-from fastgm.reductions.nearest import Nearest
-from fastgm.reductions.screen import Screen
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packed, Packing
 from fastgm.tiles.sweep import Pairs, sweep
@@ -67,8 +65,6 @@ class Sweeper:
     pairs: Pairs
     lane_cache: BlockCache
     row_cache: BlockCache
-    # Blocks of rows that were packed before the pass, by first row.
-    ready: dict[int, Packed]
 
     def __call__(self, task: PairTask) -> Any:
         if self.packing.format not in SCREEN_FORMATS:
@@ -76,25 +72,28 @@ class Sweeper:
                 f"a Dask worker's processor lacks the client's {self.packing.format.name} instructions; "
                 "run the client on the same kind of processor"
             )
-        lanes = self.lane_cache.get(
-            (task.lanes.span.start, task.lanes.span.stop),
-            lambda: self.packing.lanes(task.lanes.rows, task.lanes.span.start),
-        )
-        rows = self._packed_rows(task.rows)
+        lanes = _packed(self.lane_cache, self.packing.lanes, task.lanes)
+        rows = _packed(self.row_cache, self.packing.rows, task.rows)
         if task.upcoming:
-            self._packed_rows(task.upcoming)
+            _packed(self.row_cache, self.packing.rows, task.upcoming)
         sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
-        # A screen's own bounds are as large as its findings, and are not merged.
-        dropped: Any = None
-        if isinstance(task.state, Screen):
-            return task.state._replace(lanes=dropped, rows=dropped)
-        return task.state
+        return findings(task.state)
 
-    def _packed_rows(self, block: Block) -> Packed:
-        start = block.span.start
-        return self.ready.get(start) or self.row_cache.get(
-            start, lambda: self.packing.rows(block.rows, start)
-        )
+
+def _packed(cache: BlockCache | None, pack: Callable[[Rows, int], Packed], block: Block) -> Packed:
+    fresh = functools.partial(pack, block.rows, block.span.start)
+    return cache.get((pack.__name__, block.span.start, block.span.stop), fresh) if cache else fresh()
+
+
+def pack_ahead(rows: PackedRows) -> None:
+    """Pack all the blocks now, on all threads, and not in the first pass that needs them."""
+    run_tasks(
+        lambda span: _packed(rows.cache, rows.packing.rows, Block.of(rows, span)),
+        blocks(len(rows), rows.rows_per_block),
+        lambda *_: None,
+        label=f"packing {rows.name}",
+        total=-(-len(rows) // rows.rows_per_block),
+    )
 
 
 def run_pass(
@@ -105,37 +104,41 @@ def run_pass(
     label: str,
     pairs: Pairs = Pairs.ALL,
     lane_bytes: int = 0,
+    is_exact: bool = False,
+    is_pilot: bool = False,
 ) -> None:
-    """Fold the pairs into the reduction. `lane_bytes` is the size of its state for one lane, if large."""
+    """Fold the pairs into the reduction.
+
+    lane_bytes: the size of the reduction's state for one lane, if that is large.
+    is_exact: whether the result is the same however the pairs are cut into tasks.
+    is_pilot: whether this is a small sample, which is not worth a cluster or a checkpoint.
+    """
     packing = reduction.packing
-    packed = rows if isinstance(rows, PackedRows) and rows.packing is packing else None
+    kept_lanes, kept = kept_blocks(lanes, packing), kept_blocks(rows, packing)
     if work(len(lanes), len(rows), rows.width) <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
         # Too short to be worth a thread.
-        packed_lanes = packing.lanes(lanes)
-        for block in packed.blocks.values() if packed else [packing.rows(rows)]:
-            spans = slice(0, len(lanes)), slice(block.start, block.start + block.size)
-            state = reduction.start(*spans)
+        all_lanes = Block(lanes, slice(0, len(lanes)))
+        packed_lanes = _packed(kept_lanes.cache if kept_lanes else None, packing.lanes, all_lanes)
+        for span in blocks(len(rows), (kept and kept.rows_per_block) or len(rows)):
+            block = _packed(kept.cache if kept else None, packing.rows, Block.of(rows, span))
+            state = reduction.start(all_lanes.span, span)
             sweep(packed_lanes, block, state, packing, pairs, stop_flag())
-            reduction.merge(*spans, state)
+            reduction.merge(all_lanes.span, span, findings(state))
         return
     plan = plan_pass(len(lanes), len(rows), rows.width, packing.format, pairs, lane_bytes)
-    if packed:
-        plan = replace(plan, rows_per_task=packed.rows_per_block)
-    is_pilot = isinstance(reduction, Matrix) or max(len(lanes), len(rows)) <= MOST_PILOT_ROWS
+    if kept and kept.rows_per_block and pairs == Pairs.ALL:
+        plan = replace(plan, rows_per_task=kept.rows_per_block)
     current = settings.current()
-    if is_pilot or packed:
+    if is_pilot or kept or max(len(lanes), len(rows)) <= MOST_PILOT_ROWS:
         current = replace(current, client=None, checkpoint=None)
-    if current.client is not None and isinstance(reduction, Nearest) and pairs == Pairs.ALL:
+    if current.client is not None and is_exact and lane_bytes and pairs == Pairs.ALL:
         plan = _for_travelling_heaps(plan, rows.width)
     with settings.using(current):
-        _run_plan(plan, reduction, lanes, rows, label, packed.blocks if packed else {})
+        _run_plan(plan, reduction, lanes, rows, label, kept.cache if kept else None)
 
 
 def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
-    """Heaps go to a worker and back with each task, so should meet more rows on the way.
-
-    A search is exact, so the size of its tasks cannot change its result.
-    """
+    """Heaps go to a worker and back with each task, so should meet more rows on the way."""
     for _ in range(3):
         enough_tasks = plan.pair_count >= WANTED_TASKS * plan.lanes_per_task * plan.rows_per_task
         if (
@@ -148,10 +151,10 @@ def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
 
 
 def _run_plan(
-    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, ready: dict[int, Packed]
+    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, kept: BlockCache | None
 ) -> None:
     packing = reduction.packing
-    row_block_bytes = 0 if ready else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
+    row_block_bytes = 0 if kept else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
     state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
     task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
     task_bytes += _block_bytes(plan.lanes_per_task, lanes, packing)
@@ -168,7 +171,7 @@ def _run_plan(
     # Tasks in flight can reach beyond the rows that are kept.
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
     run_resumable(
-        Sweeper(packing, plan.pairs, BlockCache(lane_budget), BlockCache(row_budget), ready),
+        Sweeper(packing, plan.pairs, BlockCache(lane_budget), kept or BlockCache(row_budget)),
         functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=kept_row_blocks == 2),
         lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
         totals=reduction,
@@ -208,5 +211,5 @@ def _tasks(
 def pair_matrix(packing: Packing, lanes: Rows, rows: Rows) -> np.ndarray:
     """Squared distances or dot products as [row, lane], in packed units. For bounded samples only."""
     matrix = Matrix(packing, len(lanes), len(rows))
-    run_pass(matrix, lanes, rows, label="sampling")
+    run_pass(matrix, lanes, rows, label="sampling", is_pilot=True)
     return matrix.values

@@ -2,6 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +41,35 @@ MOST_PLAIN_K = 32
 SORTED_PER_TASK = 2**18
 
 
+@dataclass(frozen=True)
+class Search:
+    """The arguments of `find_nearest`, and what the strategies have learnt about them."""
+
+    queries: Rows
+    data: Rows | None
+    k: int
+    skip_copies: bool
+
+    @property
+    def rows(self) -> Rows:
+        return self.queries if self.data is None else self.data
+
+    @functools.cached_property
+    def frame(self) -> Frame:
+        return choose_frame(self.rows)
+
+    @functools.cached_property
+    def pilot(self) -> Pilot:
+        check_before_long_pass(self.queries, self.rows, self.frame)
+        return Pilot.of(self.queries, self.rows, self.frame)
+
+
+class Strategy(NamedTuple):
+    is_usable_for: Callable[[Search], bool]
+    # Exact wherever it is usable. It returns None if the search turns out to suit a later strategy.
+    run: Callable[[Search], Heaps | None]
+
+
 def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
     """Squared distances and indices, ascending. With no `data`, among the other queries.
 
@@ -45,54 +77,26 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
     distances are infinite.
     """
     require_memory(32 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
-    rows = queries if data is None else data
-    frame = choose_frame(rows)
-    if is_small(len(queries), len(rows), rows.width):
-        return _sweep(Packing(FLOAT64, frame), queries, data, empty_heaps(len(queries), k), skip_copies)
-    if data is not None and len(queries) <= MOST_SCANNED_QUERIES and not skip_copies:
-        return _scan(queries, data, k, frame)
-    check_before_long_pass(queries, rows, frame)
-    pilot = Pilot.of(queries, rows, frame)
-    has_copies, in_order = pilot.has_many_copies(), pilot.is_sorted()
-    by_tree = suits_tree(queries, rows, k) and not skip_copies and pilot.has_contrast()
-    # Symmetry halves the products but doubles the heaps of a task, which a cluster must send both ways.
-    heaps_cost_more = k > MOST_PLAIN_K or (settings.current().client is not None and rows.width < 40 * k)
-    if data is None and (has_copies or in_order or by_tree or heaps_cost_more):
-        if skip_copies:
-            return find_nearest(queries, queries, k, skip_copies=True)
-        return _without_self(find_nearest(queries, queries, k + 1))
-    if has_copies and len(kept := first_copies(rows, k)) < 0.95 * len(rows):
-        found = find_nearest(queries, rows.select(kept), k, skip_copies=skip_copies)
-        filled = found.indices != NO_INDEX
-        found.indices[filled] = kept[found.indices[filled]]
-        return found
-
-    def sweep(lanes: Rows, others: Rows | None, heaps: Heaps) -> Heaps:
-        packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(rows)))
-        return _sweep(packing, lanes, others, heaps, skip_copies)
-
-    found = empty_heaps(len(queries), k)
-    if by_tree:
-        search_tree(queries, rows, found)
-    elif (in_order or k > MOST_PLAIN_K) and len(rows) > max(4 * k, 2000):
-        found.values[:] = _guess_reach(queries, rows, k, skip_copies)
-        sweep(queries, rows, found)
-    else:
-        return sweep(queries, data, found)
-    unsettled = np.flatnonzero(found.indices[:, -1] == NO_INDEX)
-    if len(unsettled):
-        again = empty_heaps(len(unsettled), k)
-        if by_tree:
-            again.values[:] = found.values[unsettled, -1:] * (1 + 1e-12)
-        sweep(queries.select(unsettled), rows, again)
-        found.values[unsettled], found.indices[unsettled] = again
-    return found
+    search = Search(queries, data, k, skip_copies)
+    usable = (strategy for strategy in STRATEGIES.values() if strategy.is_usable_for(search))
+    return next(found for strategy in usable if (found := strategy.run(search)))
 
 
-def _sweep(packing: Packing, queries: Rows, data: Rows | None, found: Heaps, skip_copies: bool) -> Heaps:
-    reduction = Nearest(packing, found, found if data is None else None, skip_copies=skip_copies)
-    rows, pairs = (queries, Pairs.UNORDERED) if data is None else (data, Pairs.ALL)
-    run_pass(reduction, queries, rows, label="neighbours", pairs=pairs, lane_bytes=32 * found.values.shape[1])
+def sweep_nearest(search: Search, packing: Packing, squared_reach: np.ndarray | float = math.inf) -> Heaps:
+    """One pass over all the pairs. Rows beyond a query's reach are left out."""
+    found, within = empty_heaps(len(search.queries), search.k), search.data is None
+    found.values[:] = squared_reach
+    reduction = Nearest(packing, found, found if within else None, skip_copies=search.skip_copies)
+    pairs, size = Pairs.UNORDERED if within else Pairs.ALL, 32 * search.k
+    run_pass(
+        reduction,
+        search.queries,
+        search.rows,
+        label="neighbours",
+        pairs=pairs,
+        lane_bytes=size,
+        is_exact=True,
+    )
     return in_ascending_order(found)
 
 
@@ -109,23 +113,68 @@ def in_ascending_order(found: Heaps) -> Heaps:
     return found
 
 
-def _guess_reach(queries: Rows, data: Rows, k: int, skip_copies: bool) -> np.ndarray:
+def _screened(search: Search, squared_reach: np.ndarray | float = math.inf) -> Heaps:
+    packing = search.pilot.coarsest_screen(search.pilot.kth_smallest(search.k / len(search.rows)))
+    return sweep_nearest(search, packing, squared_reach)
+
+
+def _completed(search: Search, found: Heaps) -> Heaps:
+    """Search again for the queries that have fewer than k rows."""
+    if len(unsettled := np.flatnonzero(found.indices[:, -1] == NO_INDEX)):
+        again = _screened(replace(search, queries=search.queries.select(unsettled)))
+        found.values[unsettled], found.indices[unsettled] = again
+    return found
+
+
+def _suits_tree(search: Search) -> bool:
+    is_narrow = suits_tree(search.queries, search.rows, search.k) and not search.skip_copies
+    return is_narrow and search.pilot.has_contrast()
+
+
+def _suits_guess(search: Search) -> bool:
+    is_costly = search.k > MOST_PLAIN_K or search.pilot.is_sorted()
+    return is_costly and len(search.rows) > max(4 * search.k, 2000)
+
+
+def _suits_two_sets(search: Search) -> bool:
+    # Symmetry halves the products but doubles the heaps of a task, which a cluster must send both ways.
+    heaps_travel = settings.current().client is not None and search.rows.width < 40 * search.k
+    one_sided = (
+        STRATEGIES[name].is_usable_for(search) for name in ("distinct rows", "tree", "guessed reach")
+    )
+    return search.data is None and (search.k > MOST_PLAIN_K or heaps_travel or any(one_sided))
+
+
+def _among_distinct(search: Search) -> Heaps | None:
+    if len(kept := first_copies(search.rows, search.k)) >= 0.95 * len(search.rows):
+        return None
+    found = find_nearest(search.queries, search.rows.select(kept), search.k, skip_copies=search.skip_copies)
+    filled = found.indices != NO_INDEX
+    found.indices[filled] = kept[found.indices[filled]]
+    return found
+
+
+def _guess_reach(search: Search) -> np.ndarray:
     """From a search of a sample: squared distances that hold at least k rows for 99% of the queries."""
-    rank = min(max(k // 8, 6), 64)
+    rank = min(max(search.k // 8, 6), 64)
     # The 1% point of a gamma distribution, by Wilson and Hilferty's formula.
     fewest = rank * (1 - 1 / (9 * rank) - 2.33 / (3 * math.sqrt(rank))) ** 3
-    size = max(int(len(data) * min(fewest / k, 1 / 16)), rank)
-    return find_nearest(queries, sample(data, size), rank, skip_copies=skip_copies).values[:, -1:]
+    few = sample(search.rows, max(int(len(search.rows) * min(fewest / search.k, 1 / 16)), rank))
+    return find_nearest(search.queries, few, rank, skip_copies=search.skip_copies).values[:, -1:]
 
 
-def _without_self(found: Heaps) -> Heaps:
-    """Drops each row's own index or, if earlier copies crowded that out, its last neighbour."""
+def _as_two_sets(search: Search) -> Heaps:
+    if search.skip_copies:
+        return find_nearest(search.queries, search.queries, search.k, skip_copies=True)
+    found = find_nearest(search.queries, search.queries, search.k + 1)
+    # Drop each row's own index or, if earlier copies crowded that out, its last neighbour.
     own = found.indices == np.arange(len(found.indices))[:, None]
     own[:, -1] |= ~own.any(axis=1)
     return Heaps(*(part[~own].reshape(len(part), -1) for part in found))
 
 
-def _scan(queries: Rows, data: Rows, k: int, frame: Frame) -> Heaps:
+def _scan(search: Search) -> Heaps:
+    queries, data, k, frame = search.queries, search.rows, search.k, search.frame
     lengths_of(queries, frame)
     found, size = empty_heaps(len(queries), k), max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
     run_tasks(
@@ -144,6 +193,23 @@ def _scan_block(queries: np.ndarray, k: int, frame: Frame, block: Block) -> Heap
     if not scan(queries, block.rows.read(0, len(block.rows)), block.span.start, found):
         lengths_of(block.rows, frame)
     return found
+
+
+# The first that is usable runs.
+STRATEGIES = {
+    "float64": Strategy(
+        lambda s: is_small(len(s.queries), len(s.rows), s.rows.width),
+        lambda s: sweep_nearest(s, Packing(FLOAT64, s.frame)),
+    ),
+    "scan": Strategy(
+        lambda s: s.data is not None and len(s.queries) <= MOST_SCANNED_QUERIES and not s.skip_copies, _scan
+    ),
+    "as two sets": Strategy(_suits_two_sets, _as_two_sets),
+    "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),
+    "tree": Strategy(_suits_tree, lambda s: _completed(s, search_tree(s.queries, s.rows, s.k))),
+    "guessed reach": Strategy(_suits_guess, lambda s: _completed(s, _screened(s, _guess_reach(s)))),
+    "screen": Strategy(lambda _: True, _screened),
+}
 
 
 def count_in_balls(

@@ -13,7 +13,7 @@ from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks
-from fastgm.reductions.heap import NO_INDEX, Heaps
+from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps
 from fastgm.tiles.exact import exact_pairs
 
 MOST_WIDTH = 6
@@ -52,9 +52,9 @@ def _from_sorted_list(points: np.ndarray) -> Proposer:
     return propose
 
 
-def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
-    """Fill `found` in ascending order. A query with very many ties is marked with NO_INDEX."""
-    frame, k = choose_frame(data), found.values.shape[1]
+def search_tree(queries: Rows, data: Rows, k: int) -> Heaps:
+    """In ascending order. A query with very many ties is marked with NO_INDEX."""
+    frame, found = choose_frame(data), empty_heaps(len(queries), k)
     for rows in (queries, data):
         lengths_of(rows, frame)
     points = data.read(0, len(data))
@@ -83,3 +83,4 @@ def search_tree(queries: Rows, data: Rows, found: Heaps) -> None:
     with settings.using(replace(settings.current(), client=None)):
         spans = blocks(len(queries), size)
         run_tasks(search, spans, lambda *_: None, label="neighbours", total=-(-len(queries) // size))
+    return found
