@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.jit import compiled, implements
-from fastgm.simd.exponential import exp2
+from fastgm.simd.exponential import exp2, exp2_minus
 from fastgm.simd.processor import WIDTH
-from fastgm.simd.strips import Strip, load, maximum, square_root, store
+from fastgm.simd.strips import Strip, load, maximum, minimum, square_root, store
+
+# A kernel whose typical value is this close to 1 is wide: float32 would round away its curvature.
+WIDE = 0.03
 
 
 class GaussianFormula(NamedTuple):
@@ -68,6 +71,47 @@ def _polynomial(formula: PolynomialFormula, scale: float, pairs: Strip) -> Strip
     for _ in range(formula.degree - 1):
         value = value * base
     return value
+
+
+def evaluate_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
+    """Kernel values minus a typical one, without rounding a value near 1 on the way.
+
+    Such rounding is no noise: it depends on the distance, so it does not cancel between unlike sets.
+    """
+
+
+@implements(evaluate_minus)
+def _plain_difference(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
+    return evaluate(formula, scale, pairs) - offset
+
+
+@implements(evaluate_minus, GaussianFormula)
+def _gaussian_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
+    return exp2_minus(pairs * scale, offset)
+
+
+@implements(evaluate_minus, LaplaceFormula)
+def _laplace_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
+    return exp2_minus(square_root(maximum(pairs, 0.0)) * scale, offset)
+
+
+@implements(evaluate_minus, InverseMultiquadricFormula)
+def _inverse_multiquadric_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
+    if offset < 1 - WIDE:
+        return evaluate(formula, scale, pairs) - offset
+    # The cap, where the kernel is 0 to every digit, avoids dividing infinities.
+    small = minimum(maximum(pairs, 0.0) * scale, 1e36)
+    return (1 - offset) - small / (small + 1.0 + square_root(small + 1.0))
+
+
+@implements(evaluate_minus, PolynomialFormula)
+def _polynomial_minus(formula: PolynomialFormula, scale: float, pairs: Strip, offset: float) -> Strip:
+    if formula.coef0 != 1 or abs(offset - 1) > WIDE:
+        return evaluate(formula, scale, pairs) - offset
+    excess = small = pairs * scale
+    for _ in range(formula.degree - 1):
+        excess += excess * small + small
+    return excess + (1 - offset)
 
 
 @compiled

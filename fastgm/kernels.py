@@ -15,6 +15,8 @@ from fastgm.errors import InputError, positive_number, whole_number
 
 LOG2_E = math.log2(math.e)
 NARROWEST = 1.5e-154
+# Each degree costs every pair a multiplication, and a base of 2 overflows float64 soon after this.
+HIGHEST_DEGREE = 1000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Kernel(ABC):
     uses_distances: ClassVar[bool] = True
     # A kink at distance 0 magnifies rounding errors between near copies.
     has_kink: ClassVar[bool] = False
+
+    @property
+    def stays_precise_when_wide(self) -> bool:
+        """Whether `formulas.evaluate_minus` keeps the digits of values that are all nearly equal."""
+        return True
 
     @abstractmethod
     def formula(self, unit: float = 1.0) -> formulas.Formula:
@@ -94,11 +101,17 @@ class Polynomial(Kernel):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "degree", whole_number("degree", self.degree))
+        if self.degree > HIGHEST_DEGREE:
+            raise InputError(f"degree must be at most {HIGHEST_DEGREE}, not {self.degree}")
         if self.gamma is not None:
             object.__setattr__(self, "gamma", positive_number("gamma", self.gamma))
         if not isinstance(self.coef0, numbers.Real) or not math.isfinite(self.coef0):
             raise InputError(f"coef0 must be a finite number, not {self.coef0!r}")
         object.__setattr__(self, "coef0", float(self.coef0))
+
+    @property
+    def stays_precise_when_wide(self) -> bool:
+        return self.coef0 == 1
 
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         assert self.gamma is not None, "resolve the kernel first"

@@ -61,3 +61,23 @@ HARD_INPUTS = {
 def hard_pair(name, n, m, width, seed=0):
     rng = np.random.default_rng(seed)
     return HARD_INPUTS[name](rng, n, width), HARD_INPUTS[name](rng, m, width)
+
+
+def _even_parity(rng, n, d):
+    flips = rng.integers(2, size=(n, d))
+    flips[:, 0] = flips[:, 1:].sum(axis=1) % 2
+    return flips
+
+
+# Pairs of distributions with equal means, which a wide kernel tells apart by its curvature alone.
+UNLIKE_INPUTS = {
+    "low rank": (normal, lambda rng, n, d: normal(rng, n, 2) @ normal(rng, 2, d)),
+    "narrower": (normal, lambda *a: normal(*a) / 3),
+    "parity": (lambda rng, n, d: rng.integers(2, size=(n, d)), _even_parity),
+    "two points": (normal, lambda rng, n, d: rng.choice([-1.0, 1.0], (n, 1)) * np.ones(d)),
+}
+
+
+def unlike_pair(name, n, m, width, seed=0):
+    rng = np.random.default_rng(seed)
+    return tuple(make(rng, count, width) for make, count in zip(UNLIKE_INPUTS[name], (n, m), strict=True))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.formulas import Formula, evaluate
+from fastgm.formulas import Formula, evaluate_minus
 from fastgm.jit import implements, inlined
 from fastgm.kernels import Kernel
 from fastgm.reductions.base import length
@@ -22,6 +22,11 @@ class KernelMomentsState(NamedTuple):
     squares: np.ndarray
 
 
+def rounded_offsets(offsets: np.ndarray, packing: Packing) -> np.ndarray:
+    """Numbers that the tiles' dtype holds exactly, and subtracts from 1 exactly if they are near it."""
+    return offsets.astype(packing.format.tile_dtype).astype(np.float64)
+
+
 class KernelMoments:
     """Sums of kernel values minus `offsets`. The first axis of every array is the bandwidth.
 
@@ -32,7 +37,7 @@ class KernelMoments:
     def __init__(self, packing: Packing, kernel: Kernel, offsets: np.ndarray, lanes: int, rows: int) -> None:
         self.packing = packing
         self.formula = kernel.formula(packing.unit)
-        self.offsets = offsets.astype(packing.format.tile_dtype).astype(np.float64)
+        self.offsets = rounded_offsets(offsets, packing)
         self.lane_sums = np.zeros((len(offsets), lanes))
         self.row_sums = np.zeros((len(offsets), rows))
         self.squares = np.zeros(len(offsets) + 1)
@@ -55,7 +60,7 @@ def _update(state: KernelMomentsState, space: Workspace, tile: Tile) -> None:
         scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
         sums = squares = like(space.values, 0.0)
         for strip in range(tile.height):
-            values = evaluate(state.formula, scale, load(space.values, (strip, 0))) - offset
+            values = evaluate_minus(state.formula, scale, load(space.values, (strip, 0)), offset)
             if tile.ragged:
                 values = where(space.masks[strip], values, 0.0)
             sums += values

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.formulas import Formula, evaluate
+from fastgm.formulas import Formula, evaluate_minus
 from fastgm.jit import compiled, implements
 from fastgm.simd.strips import add_to, like, load, store, where
 from fastgm.tiles.sweep import Tile, Workspace, update
@@ -28,7 +28,7 @@ def _keep_block(state: KernelBlockState, space: Workspace, tile: Tile) -> None:
         scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
         squares = like(space.values, 0.0)
         for strip in range(tile.height):
-            values = evaluate(state.formula, scale, load(space.values, (strip, 0))) - offset
+            values = evaluate_minus(state.formula, scale, load(space.values, (strip, 0)), offset)
             if tile.ragged:
                 values = where(space.masks[strip], values, 0.0)
             store(state.values, (bandwidth, tile.row + strip, tile.lane), values)

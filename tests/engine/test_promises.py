@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastgm as gm
 from fastgm.data import as_rows
+from fastgm.data.sample_sets import SampleSet
 from fastgm.engine.sums.log_sums import log_sums
 from tests import naive, promises
-from tests.hard_inputs import HARD_INPUTS, hard_pair
+from tests.hard_inputs import HARD_INPUTS, UNLIKE_INPUTS, hard_pair, unlike_pair
 
 every_input = pytest.mark.parametrize("name", HARD_INPUTS)
 widths = pytest.mark.parametrize("width", [2, 67])
@@ -38,6 +39,58 @@ def test_mmd(name, width):
     for kernel in kernels_for(x, name):
         promises.check_mmd(x, y, kernel)
     promises.check_mmd(x, y, gm.Gaussian(), "biased")
+
+
+def kernel_of_width(kind, sigma):
+    polynomials = {"cubic": gm.Polynomial(3, sigma**-2), "shifted square": gm.Polynomial(2, sigma**-2, 0.3)}
+    return polynomials.get(kind) or getattr(gm, kind)(sigma)
+
+
+KINDS = ["Gaussian", "Laplace", "InverseMultiquadric", "cubic", "shifted square"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=12)
+@given(name=st.sampled_from(sorted(UNLIKE_INPUTS)), exponent=st.floats(-2, 3), width=st.integers(2, 40))
+def test_mmd_at_any_bandwidth(kind, name, exponent, width):
+    x, y = unlike_pair(name, 500, 450, width)
+    kernel = kernel_of_width(kind, promises.median_distance(x) * 10**exponent)
+    if naive.mmd2(x, y, kernel)[1] > 1e-150:
+        promises.check_mmd(x, y, kernel)
+    promises.check_kernel_sum(x, y, kernel)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("medians", [0.1, 3, 12, 50, 200, 1000])
+def test_mmd_of_so_many_rows_that_the_error_is_small(kind, medians):
+    # Few distinct rows let the truth be computed from their counts, and are the worst case for rounding.
+    rng, count = np.random.default_rng(0), 6000
+    points = unlike_pair("low rank", 300, 300, 12)
+    points = [np.concatenate([each, -each]) for each in points]
+    x, y = (rng.permutation(np.repeat(each, count // 600, axis=0)) for each in points)
+    kernel = kernel_of_width(kind, medians * promises.median_distance(x))
+    within = [naive.kernel_matrix(kernel, each, each) for each in points]
+    truth = sum((count * matrix.mean() - matrix.diagonal().mean()) / (count - 1) for matrix in within)
+    truth -= 2 * naive.kernel_matrix(kernel, *points).mean()
+    found = gm.mmd2(x, y, kernel=kernel)
+    assert abs(found.value - truth) <= max(1e-5 * abs(truth), 0.01 * found.stderr, 1e-15)
+
+
+def test_a_wide_kernel_on_unlike_sets(rng):
+    x, y = rng.normal(size=(12000, 32)), rng.normal(size=(12000, 2)) @ rng.normal(size=(2, 32))
+    found = gm.mmd2(x, y, kernel=gm.InverseMultiquadric(400.0))
+    assert found.value == pytest.approx(8.966e-8, abs=0.01 * found.stderr)
+
+
+@pytest.mark.parametrize(("sigma", "reused"), [(8.0, True), (400.0, False)])
+def test_self_sums_of_version_1_are_reused_only_where_they_were_right(sigma, reused):
+    x, y = unlike_pair("low rank", 1500, 1500, 32)
+    real, kernel = SampleSet(as_rows(x, "x")), gm.InverseMultiquadric(sigma)
+    expected = gm.mmd2(real, y, kernel=kernel).value
+    ((key, entry),) = real.store.entries.items()
+    real.store.entries.clear()
+    real.store.entries[key.removesuffix("/wide")] = entry | {"mean": entry["mean"] + 1}
+    assert gm.mmd2(real, y, kernel=kernel).value == pytest.approx(expected + reused, rel=1e-12)
 
 
 @pytest.mark.parametrize("name", ["far tight clusters", "rare distant cluster", "near copies"])

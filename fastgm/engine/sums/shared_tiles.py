@@ -42,7 +42,7 @@ def shared_matrices(x: Rows, y: Rows, kernel: Kernel, polynomial: Kernel) -> lis
             return [totals_of(first), totals_of(second)]
 
     def within(rows: Rows) -> list[MatrixMoments]:
-        works = [KernelSelfSums(each, packing) for each in (kernel, polynomial)]
+        works = [KernelSelfSums.of(rows, each, packing) for each in (kernel, polynomial)]
         if stored := rows.stored(works[1]):
             return [rows.work(works[0]).moments, stored.moments]
         found = map(within_from, sums(rows, rows, Pairs.UNORDERED))

@@ -17,7 +17,7 @@ from fastgm.engine.pairs.passes import pair_matrix, run_pass
 from fastgm.engine.pairs.pilot import formats_for
 from fastgm.engine.pairs.survey import choose_frame, is_small, lengths_of
 from fastgm.engine.tasks import settings
-from fastgm.formulas import kernel_values
+from fastgm.formulas import WIDE, kernel_values
 from fastgm.kernels import BandwidthKernel, Kernel
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.tiles.exact import exact_pairs
@@ -86,7 +86,13 @@ class KernelSelfSums(Work[SelfSums]):
 
     kernel: Kernel
     packing: Packing
+    # Version 0.1.0 lost digits of wide kernels in the fast formats, so its sums of those have another key.
+    wide: bool
     name, version, result = "kernel moments", 1, SelfSums
+
+    @classmethod
+    def of(cls, rows: Rows, kernel: Kernel, packing: Packing) -> "KernelSelfSums":
+        return cls(kernel, packing, bool(rows.store) and packing.format != FLOAT64 and is_wide(rows, kernel))
 
     def compute(self, rows: Rows) -> SelfSums:
         return within_from(_sums(rows, rows, self.kernel, self.packing, Pairs.UNORDERED))
@@ -95,11 +101,11 @@ class KernelSelfSums(Work[SelfSums]):
         packing = self.packing
         format = packing.format.name + " exact when close" * packing.exact_when_close
         shared = ["from distances"] * (packing.distances != self.kernel.uses_distances)
-        return [repr(self.kernel), format, packing.frame.digest(), *shared]
+        return [repr(self.kernel), format, packing.frame.digest(), *shared, *["wide"] * self.wide]
 
 
 def moments_within(x: Rows, kernel: Kernel, packing: Packing) -> MatrixMoments:
-    return x.work(KernelSelfSums(kernel, packing)).moments
+    return x.work(KernelSelfSums.of(x, kernel, packing)).moments
 
 
 def within_from(totals: list[np.ndarray]) -> SelfSums:
@@ -120,13 +126,25 @@ def _sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing, pairs: Pair
         return totals_of(reduction)
 
 
-def empty_sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing) -> KernelMoments:
+def _few_values(lanes: Rows, rows: Rows, kernel: Kernel) -> np.ndarray:
     left, right = (side.take(sample_indices(len(side), OFFSET_PAIRS)) for side in (lanes, rows))
     picks = np.arange(OFFSET_PAIRS)
     few = exact_pairs(
         left, right, picks % len(left), (picks + 1) % len(right), distances=kernel.uses_distances
     )
-    offsets = np.sort(kernel_values(kernel.formula(), few))[:, OFFSET_PAIRS // 2]
+    return kernel_values(kernel.formula(), few)
+
+
+@np.errstate(all="ignore")
+def is_wide(rows: Rows, kernel: Kernel) -> bool:
+    """Whether, at any bandwidth, typical values differ little from the value at 0."""
+    at_zero = kernel_values(kernel.formula(), np.zeros(1))
+    changes = np.median(np.abs(_few_values(rows, rows, kernel) - at_zero), axis=1, keepdims=True)
+    return bool((changes < WIDE * np.abs(at_zero)).any())
+
+
+def empty_sums(lanes: Rows, rows: Rows, kernel: Kernel, packing: Packing) -> KernelMoments:
+    offsets = np.sort(_few_values(lanes, rows, kernel))[:, OFFSET_PAIRS // 2]
     return KernelMoments(packing, kernel, offsets, len(lanes), len(rows))
 
 
@@ -148,6 +166,7 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
         settings.current().precision == "float64"
         or too_few_to_judge
         or is_small(pooled, pooled // 2, x.width)
+        or (not kernel.stays_precise_when_wide and is_wide(x, kernel))
     ):
         return exact
     ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
