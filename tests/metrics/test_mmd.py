@@ -89,9 +89,6 @@ def test_linear_estimator_on_class_sorted_rows(n, m, rng):
     linear = gm.mmd2(x, y, kernel=kernel, estimator="linear")
     unbiased = gm.mmd2(x[:: n // 2000], y[:: m // 2000], kernel=kernel).value
     assert abs(linear.value - unbiased) < 3 * linear.stderr
-    assert (
-        gm.mmd2(x, y, kernel=kernel, estimator="linear", shuffle=False).value > unbiased + 10 * linear.stderr
-    )
 
 
 @pytest.mark.parametrize(
@@ -106,6 +103,7 @@ def test_linear_estimator_on_class_sorted_rows(n, m, rng):
         (lambda x: gm.Laplace([]), "empty list"),
         (lambda x: gm.Gaussian("mean"), "or 'median'"),
         (lambda x: gm.Polynomial(degree=2.5), "degree must be a whole number"),
+        (lambda x: gm.Polynomial(degree=10**30), "degree must be at most 1000"),
     ],
 )
 def test_bad_arguments(call, message, rng):

@@ -1,5 +1,6 @@
 """The block and anytime estimators, and the accumulators."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -212,13 +213,71 @@ def test_merged_streams(stream, estimator, options, rng):
     assert second.compute().value == before
 
 
-def test_a_stream_stays_small_when_one_side_runs_ahead(monkeypatch, rng):
-    monkeypatch.setattr(streams, "MOST_WAITING_ENTRIES", 0)
-    total = gm.LinearMMD()
-    for _ in range(50):
+@pytest.mark.parametrize("stream", [gm.LinearMMD, gm.BlockMMD])
+def test_a_stream_uses_every_row_when_one_side_runs_ahead(stream, rng):
+    x, y = rng.integers(256, size=(2, 12_000, 3072), dtype=np.uint8)
+    total, cuts = stream(kernel=gm.Gaussian(5000)), range(500, 12_000, 500)
+    for x_batch, y_batch in zip(
+        [*np.split(x[:-24], cuts), *x[-24:, None]], [*y[:24, None], *np.split(y[24:], cuts)], strict=True
+    ):
+        total.update(x_batch, y_batch)
+    found, expected = total.compute(), stream(kernel=gm.Gaussian(5000)).update(x, y).compute()
+    assert found.settings["rows_used"] == 12_000 and found.value == pytest.approx(
+        expected.value, abs=0.01 * found.stderr
+    )
+
+
+def test_a_stream_refuses_rows_that_cannot_wait(monkeypatch, rng):
+    monkeypatch.setattr(streams, "machine_memory", lambda: 40_000)
+    total = gm.LinearMMD().update(rng.normal(size=1000), rng.normal(size=100))
+    with pytest.raises(gm.InputError, match="1,800 rows of x would be waiting"):
         total.update(rng.normal(size=1000), rng.normal(size=100))
-    assert len(pickle.dumps(total)) < 40_000
-    assert total.compute().settings["rows_used"] == 5000
+    assert total.compute().settings["n_x"] == 1000
+
+
+ORDERS = {
+    "by class": lambda rows, labels: np.argsort(labels),
+    "in turns": lambda rows, labels: np.argsort(labels, kind="stable").reshape(10, -1).T.ravel(),
+    "by length": lambda rows, labels: np.argsort((rows**2).sum(axis=1)),
+    "by one feature": lambda rows, labels: np.argsort(rows[:, 0]),
+    "a class to a batch": lambda rows, labels: (
+        np.argsort(labels).reshape(-1, 50)[np.arange(120) * 49 % 120].ravel()
+    ),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(("stream", "estimator", "options"), STREAMS)
+def test_ordered_rows_are_refused(stream, estimator, options, order, rng):
+    labels = rng.permutation(6000) % 10
+    x, y = rng.normal(size=(2, 6000, 16)) + rng.normal(size=(10, 16))[labels]
+    y = y[ORDERS[order](y, labels)]
+    with pytest.raises(gm.InputError, match="rows of y are not in random order"):
+        gm.mmd2(x, y, estimator=estimator, shuffle=False, **options)
+    with pytest.raises(gm.InputError, match="rows of y are not in random order"):
+        stream(**options).update(x[:3500], y[:3500]).merge(stream(**options).update(x[:1], y[:1])).update(
+            x[3500:], y[3500:]
+        ).compute()
+
+
+@given(st.sampled_from(sorted(set(HARD_INPUTS) - {"sorted"})), st.integers(4, 3000), st.integers(1, 40))
+def test_rows_in_random_order_are_not_refused(name, count, width):
+    x, y = hard_pair(name, count, count, width, seed=count)
+    assert gm.mmd2(x, y, estimator="linear", shuffle=False).settings["rows_used"] == count // 2 * 2
+
+
+@pytest.mark.parametrize("kernel", [gm.Gaussian(0.1), gm.Laplace(1e-3), gm.Gaussian([1, 2])])
+def test_a_kernel_that_is_always_zero_is_refused(kernel, rng):
+    x, y = rng.normal(size=(2, 300, 50)) * 100
+    estimators = ("unbiased", "biased", "auto", "linear", "block", "anytime")
+    for call in [
+        *(functools.partial(gm.mmd2, x, y, kernel=kernel, estimator=name) for name in estimators),
+        lambda: gm.mmd_test(x, y, kernel=kernel),
+        lambda: gm.mmd_witness_rows(x, y, kernel=kernel),
+        gm.LinearMMD(kernel=kernel).update(x, y).compute,
+    ]:
+        with pytest.raises(gm.InputError, match="median distance is 988"):
+            call()
 
 
 def test_streams_refuse_what_does_not_fit(rng):

@@ -8,6 +8,7 @@ import fastgm as gm
 from fastgm.data import ArrayRows
 from fastgm.metrics.mmd import relabel
 from tests import naive
+from tests.hard_inputs import hard_pair
 
 
 def labellings(n, m, resamples, seed=0):
@@ -119,3 +120,18 @@ def test_bad_input(estimator, rng):
     y[457, 1] = np.nan
     with pytest.raises(gm.InputError, match="row 457 of second has NaN"):
         gm.mmd_test(x, ArrayRows("second", y), estimator=estimator)
+
+
+@pytest.mark.parametrize("estimator", ["unbiased", "block"])
+@pytest.mark.parametrize(
+    "name", ["outlier", "rare distant cluster", "heavy tails", "one large column", "normal"]
+)
+@pytest.mark.parametrize("kernel", [None, gm.Polynomial()])
+def test_the_precision_does_not_move_the_p_value(name, kernel, estimator):
+    x, y = hard_pair(name, 700, 601, 8)
+    found = []
+    for precision in ("auto", "float64"):
+        with gm.config(precision=precision):
+            found.append(gm.mmd_test(x, y, kernel=kernel, n_resamples=99, estimator=estimator))
+    assert found[0].pvalue == pytest.approx(found[1].pvalue, abs=0.0201)
+    assert np.corrcoef(found[0].null_distribution, found[1].null_distribution)[0, 1] > 0.999

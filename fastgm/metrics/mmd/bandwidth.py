@@ -11,11 +11,14 @@ from fastgm.data.work import Work
 from fastgm.engine.pairs.passes import pair_matrix
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.errors import InputError
+from fastgm.formulas import kernel_values
 from fastgm.kernels import BandwidthKernel, Gaussian, Kernel, Polynomial
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
 
 MEDIAN_ROWS = 1000
+# The squares of smaller kernel values underflow, and with them the standard error.
+NEGLIGIBLE = 1e-150
 
 
 class Median(NamedTuple):
@@ -39,11 +42,24 @@ def resolve_kernel(kernel: Kernel | None, reference: Rows, other: Rows | None = 
     if isinstance(kernel, BandwidthKernel) and kernel.sigma == "median":
         median = float(reference.work(MedianDistance()).value)
         if not median and other is not None:
-            median = _median(
-                concatenate([sample(side, MEDIAN_ROWS // 2) for side in (reference, other)], "x and y")
-            )
+            median = _pooled_median(reference, other)
         return kernel.with_sigma(median or 1.0)
     return kernel
+
+
+def refuse_too_narrow(value: float, kernel: Kernel, x: Rows, y: Rows) -> None:
+    """A kernel that is 0 for every pair gives 0 ± 0, which would read as "equal"."""
+    if abs(value) < NEGLIGIBLE and kernel.uses_distances and (median := _pooled_median(x, y)):
+        at_zero, typical = np.abs(kernel_values(kernel.formula(), np.array([0, median**2]))).sum(axis=0)
+        if typical < NEGLIGIBLE * at_zero:
+            raise InputError(
+                f"{kernel} is 0 for the pairs of {x.name} and {y.name}, whose median distance is "
+                f"{median:.3g}; use a bandwidth of about that size"
+            )
+
+
+def _pooled_median(x: Rows, y: Rows) -> float:
+    return _median(concatenate([sample(side, MEDIAN_ROWS // 2) for side in (x, y)], "x and y"))
 
 
 def positive_squared_distances(rows: Rows) -> np.ndarray:

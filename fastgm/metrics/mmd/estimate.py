@@ -11,9 +11,10 @@ from fastgm.engine.sums.two_sample import choose_packing, moments_within
 from fastgm.errors import InputError, generator, one_of
 from fastgm.kernels import Kernel, Polynomial
 from fastgm.metrics.mmd.anytime import anytime_mmd
-from fastgm.metrics.mmd.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.block import block_mmd
 from fastgm.metrics.mmd.linear import linear_mmd
+from fastgm.metrics.mmd.order import refuse_ordered, sampled_runs
 from fastgm.metrics.mmd.quadratic import mmd_and_kid, quadratic_mmd
 from fastgm.metrics.mmd.result import MMD
 
@@ -53,13 +54,19 @@ def mmd2(
         raise InputError("the anytime estimator always shuffles")
     x, y = two_samples(x=x, y=y)
     kernel = resolve_kernel(kernel, x, y)
+    if estimator in ("unbiased", "biased", "auto"):
+        return quadratic_mmd(x, y, kernel, biased=estimator == "biased")
     if estimator == "anytime":
-        return anytime_mmd(x, y, kernel, generator(rng), started=started, **stopping)
-    if estimator == "block":
-        return block_mmd(x, y, kernel, generator(rng) if shuffle else None, block_size)
-    if estimator == "linear":
-        return linear_mmd(x, y, kernel, generator(rng) if shuffle else None)
-    return quadratic_mmd(x, y, kernel, biased=estimator == "biased")
+        found = anytime_mmd(x, y, kernel, generator(rng), started=started, **stopping)
+    elif estimator == "block":
+        found = block_mmd(x, y, kernel, generator(rng) if shuffle else None, block_size)
+    else:
+        found = linear_mmd(x, y, kernel, generator(rng) if shuffle else None)
+    refuse_too_narrow(found.value, kernel, x, y)
+    for side in () if shuffle else (x, y):
+        runs = sampled_runs(side, found.settings["rows_used"])
+        refuse_ordered(runs, side.name, "leave shuffle on")
+    return found
 
 
 def mmd_estimates(x: Rows, y: Rows, kernels: Sequence[Kernel], **options: Any) -> list[MMD]:

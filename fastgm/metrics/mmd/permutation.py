@@ -18,11 +18,12 @@ from fastgm.engine.tasks import settings
 from fastgm.errors import generator, one_of, whole_number
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Gaussian, Kernel
-from fastgm.metrics.mmd.bandwidth import positive_squared_distances, resolve_kernel
+from fastgm.metrics.mmd.bandwidth import positive_squared_distances, refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.estimate import only_for, two_samples
 from fastgm.metrics.mmd.relabel import Method, relabelled_mmd
 from fastgm.metrics.mmd.result import require_finite
 from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
+from fastgm.reductions.kernel_moments import rounded_offsets
 from fastgm.results import Estimate
 from fastgm.tiles.formats import FLOAT64, SUM_FORMATS
 from fastgm.tiles.packing import Packing
@@ -33,6 +34,8 @@ SMALLEST_DEFAULT_BLOCK = 256
 OFFSET_ROWS = 32
 # The share of the null's spread that a fast format may leave in doubt.
 TOLERABLE_ROUNDING = 0.05
+# And the share of permutations whose rank it may leave in doubt.
+TOLERABLE_DOUBT = 0.015
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -101,16 +104,24 @@ def mmd_test(
         resample = functools.partial(_within_blocks, x, y, count, resamples, random)
     else:
         resample = functools.partial(relabelled_mmd, pooled, len(x), resamples, random)
+    # Every method meets the same permutations, so that the precision does not move the p-value.
+    state = random.bit_generator.state
     for method in _methods(x, y, pooled, kernel, resamples):
+        random.bit_generator.state = state
         values, rounding = resample(method)
         with np.errstate(all="ignore"):
-            if (rounding < TOLERABLE_ROUNDING * values.std(axis=1)).all():
-                break
+            combine = _fusion(values, rounding) if fused else functools.partial(np.sum, axis=0)
+            statistics = combine(values)
+            # A permutation that might tie with the observed labelling counts as one that does.
+            as_high, surely_higher = (
+                np.count_nonzero(combine(values + sign * rounding[:, None])[1:] >= statistics[0])
+                for sign in (1, -1)
+            )
+            is_fine = (rounding < TOLERABLE_ROUNDING * values.std(axis=1)).all()
+        if is_fine and as_high - surely_higher <= 1 + TOLERABLE_DOUBT * resamples:
+            break
     require_finite(values, kernel)
-    combine = _fusion(values, rounding) if fused else functools.partial(np.sum, axis=0)
-    statistics = combine(values)
-    # A permutation that might tie with the observed labelling counts as one that does.
-    as_high = np.count_nonzero(combine(values + rounding[:, None])[1:] >= statistics[0])
+    refuse_too_narrow(np.abs(values).max(), kernel, x, y)
     return MMDTest(
         name="fused MMD score" if fused else "MMD²",
         value=float(statistics[0]),
@@ -142,7 +153,10 @@ def _methods(x: Rows, y: Rows, pooled: Rows, kernel: Kernel, resamples: int) -> 
         offsets = np.median(kernel_values(kernel.formula(), measured), axis=1)
     methods = [Method(exact, kernel.formula(), offsets, FLOAT64)]
     if settings.current().precision == "auto" and not is_small(len(pooled), len(pooled) // 2, resamples):
-        methods.insert(0, Method(packing, kernel.formula(packing.unit), offsets, SUM_FORMATS[0]))
+        methods.insert(
+            0,
+            Method(packing, kernel.formula(packing.unit), rounded_offsets(offsets, packing), SUM_FORMATS[0]),
+        )
     return methods
 
 

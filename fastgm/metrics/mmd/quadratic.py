@@ -14,7 +14,7 @@ from fastgm.engine.sums.two_sample import (
 )
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel, Polynomial
-from fastgm.metrics.mmd.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.variance import SetVariance, feature_variance, influence, mmd_variance
 from fastgm.tiles.packing import Packing
@@ -41,6 +41,7 @@ def _from_matrices(
     (xx, yy, xy), biased = matrices, packing is not None
     with np.errstate(all="ignore"):
         values = unbiased_value(xx, yy, xy)
+        refuse_too_narrow(values[-1], kernel, x, y)
         witnesses = [xx.row_effects - xy.row_effects, yy.row_effects - xy.column_effects]
         sides = [_side(x, kernel, xx, witnesses[0], len(y)), _side(y, kernel, yy, witnesses[1], len(x))]
         influences = influence(witnesses, sides[1], xy.residual_variance)

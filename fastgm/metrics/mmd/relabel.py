@@ -20,7 +20,7 @@ from fastgm.formulas import Formula
 from fastgm.reductions.label_sums import KernelBlockState, LabelSumsState, draw_labels
 from fastgm.tiles.formats import FLOAT64, Format
 from fastgm.tiles.frame import Frame, padded
-from fastgm.tiles.packing import Packed, Packing
+from fastgm.tiles.packing import LONGEST, SHORTEST, Packed, Packing
 from fastgm.tiles.sweep import Pairs, sweep
 
 # A kernel block stays in the cache, and a task has enough of them to repay packing the labels.
@@ -95,7 +95,9 @@ def relabelled_mmd(
         size = np.sqrt(squares[:, 0] / (count * (count - 1) / 2))
         rounding = FLOAT64_ROUNDING * (size + np.abs(method.offsets))
         if method.format != FLOAT64:
-            rounding += FAST_ROUNDING * size * (1 / ones + 1 / zeros)
+            # Packing turns rows of kernel values into zeros if they are very short or very long.
+            rounding += FAST_ROUNDING * size * (1 / ones + 1 / zeros) + 4 * SHORTEST
+            rounding[np.sqrt(squares[:, 0]) >= LONGEST] = np.inf
     return values, rounding
 
 

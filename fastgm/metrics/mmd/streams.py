@@ -11,16 +11,18 @@ from fastgm.data.matching import matched
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.shuffle import Window, window_size
+from fastgm.engine.tasks.settings import machine_memory
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Gaussian, Kernel
-from fastgm.metrics.mmd.bandwidth import MEDIAN_ROWS, resolve_kernel
+from fastgm.metrics.mmd.bandwidth import MEDIAN_ROWS, refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.block import block_terms
 from fastgm.metrics.mmd.linear import linear_terms
+from fastgm.metrics.mmd.order import RUN_LENGTH, StreamRuns, refuse_ordered
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.mmd.running_mean import RunningMean
 
-# How far one side may run ahead of the other.
-MOST_WAITING_ENTRIES = 2**25
+# The share of the machine's memory that rows may take while they wait for partners.
+WAITING_SHARE = 0.25
 
 
 class _Stream(ABC):
@@ -32,6 +34,7 @@ class _Stream(ABC):
         self._step = MEDIAN_ROWS + -MEDIAN_ROWS % rows_per_term
         self._terms = RunningMean()
         self._waiting: list[list[np.ndarray]] = [[], []]
+        self._runs: list[StreamRuns] = []
         # No rows, but the shape and column names that all batches must have.
         self._layout: Rows | None = None
 
@@ -46,6 +49,7 @@ class _Stream(ABC):
         x, y = self._matched(as_rows(x_batch, "x_batch"), as_rows(y_batch, "y_batch"))
         for side in (x, y):
             lengths_of(side, choose_frame(side, centred=False))
+        self._require_room([x, y])
         for span in blocks(max(len(x), len(y)), window_size(x.width)):
             # Copies, since the caller may reuse its buffers.
             self._add(
@@ -75,6 +79,7 @@ class _Stream(ABC):
         self._matched(other._layout)
         if other._terms.count:
             self.kernel = other.kernel
+            self._runs = list(map(StreamRuns.merged, self._runs, other._runs)) or other._runs
         self._terms += other._terms
         self.n_x, self.n_y = self.n_x + other.n_x, self.n_y + other.n_y
         self._add(other._waiting)
@@ -90,6 +95,13 @@ class _Stream(ABC):
                 f"{type(self).__name__} needs at least {self._rows_per_term} rows of each set, "
                 f"but has {self.n_x} and {self.n_y}"
             )
+        for name, kept in zip("xy", final._runs, strict=True):
+            refuse_ordered(kept.runs, name, "shuffle them, or pass them all to mmd2, which does")
+        x, y = (
+            ArrayRows(name, np.concatenate([*kept.runs, *waiting]))
+            for name, kept, waiting in zip("xy", final._runs, self._waiting, strict=True)
+        )
+        refuse_too_narrow(terms.mean[-1], final.kernel, x, y)
         counts = {"n_x": self.n_x, "n_y": self.n_y, "rows_used": terms.count * self._rows_per_term}
         return mean_of_terms(terms, final.kernel, **self._settings(), **counts)
 
@@ -102,24 +114,39 @@ class _Stream(ABC):
         self._layout = layout
         return found
 
+    def _require_room(self, batches: list[Rows]) -> None:
+        x_count, y_count = (
+            sum(map(len, held)) + len(new) for held, new in zip(self._waiting, batches, strict=True)
+        )
+        name, ahead = ("x", batches[0]) if x_count > y_count else ("y", batches[1])
+        if abs(x_count - y_count) * ahead.width * ahead.dtype.itemsize > WAITING_SHARE * machine_memory():
+            raise InputError(
+                f"{abs(x_count - y_count):,} rows of {name} would be waiting for partners, which is too many "
+                "for the memory here; give the two sets in turns"
+            )
+
     def _add(self, parts: list[list[np.ndarray]]) -> None:
-        assert self._layout is not None
-        room = max(MOST_WAITING_ENTRIES // self._layout.width, 2 * self._step)
-        for waiting, new in zip(self._waiting, parts, strict=True):
-            if sum(map(len, waiting)) < room:
-                waiting.extend(new)
+        self._waiting = [waiting + new for waiting, new in zip(self._waiting, parts, strict=True)]
         self._use(self._step)
 
     def _use(self, step: int) -> None:
         count = min(sum(map(len, waiting)) for waiting in self._waiting) // step * step
         if not count:
             return
-        held = [np.concatenate(waiting) for waiting in self._waiting]
-        x, y = ArrayRows("x_batch", held[0][:count]), ArrayRows("y_batch", held[1][:count])
+        held, rests = zip(*(_split(waiting, count) for waiting in self._waiting), strict=True)
+        x, y = ArrayRows("x_batch", held[0]), ArrayRows("y_batch", held[1])
         first = min(count, MEDIAN_ROWS)
         self.kernel = resolve_kernel(self.kernel, x.section(0, first), y.section(0, first))
         self._terms += self._terms_of(self.kernel, (Window(x, 1, None), Window(y, 1, None)))
-        self._waiting = [[rows[count:].copy()] for rows in held]
+        runs = self._runs or [StreamRuns(np.empty((0, RUN_LENGTH, x.width), np.uint8))] * 2
+        self._runs, self._waiting = list(map(StreamRuns.extended, runs, held)), list(rests)
+
+
+def _split(parts: list[np.ndarray], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The first `count` rows, and the rest, most of which is left uncopied."""
+    last = int(np.searchsorted(np.cumsum([len(part) for part in parts]), count))
+    joined = np.concatenate(parts[: last + 1])
+    return joined[:count], [joined[count:].copy(), *parts[last + 1 :]]
 
 
 class LinearMMD(_Stream):

@@ -10,7 +10,7 @@ from fastgm.engine.sums.two_sample import MatrixMoments, choose_packing
 from fastgm.engine.sums.weighted import weighted_sums
 from fastgm.errors import whole_number
 from fastgm.kernels import Kernel
-from fastgm.metrics.mmd.bandwidth import resolve_kernel
+from fastgm.metrics.mmd.bandwidth import refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.estimate import two_samples
 from fastgm.metrics.mmd.quadratic import three_matrices
 from fastgm.metrics.mmd.result import require_finite
@@ -58,6 +58,7 @@ def mmd_witness_rows(x: Samples, y: Samples, *, kernel: Kernel | None = None, co
         at_x = _own_means(xx) - (xy.mean[-1] + xy.row_effects[-1])
         at_y = (xy.mean[-1] + xy.column_effects[-1]) - _own_means(yy)
     require_finite(np.concatenate([at_x, at_y]), kernel)
+    refuse_too_narrow(np.abs(at_x).max() + np.abs(at_y).max(), kernel, x, y)
     return WitnessRows(
         at_x=at_x,
         at_y=at_y,
