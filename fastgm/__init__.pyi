@@ -1,10 +1,12 @@
 from . import pitfalls as pitfalls
 from .engine.tasks.settings import config as config
 from .errors import InputError as InputError
+from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare
+from .evaluation.evaluator import Evaluator as Evaluator
+from .evaluation.evaluator import evaluate as evaluate
 from .evaluation.reference import Reference as Reference
 from .evaluation.report import Report as Report
-from .evaluation.run import evaluate as evaluate
 from .features.extract import extract_features as extract_features
 from .kernels import Energy as Energy
 from .kernels import Gaussian as Gaussian
@@ -60,6 +62,10 @@ from .metrics.neighbors.radius import neighbors_within as neighbors_within
 from .metrics.neighbors.streams import NeighborAccumulator as NeighborAccumulator
 from .metrics.neighbors.streams import ParzenAccumulator as ParzenAccumulator
 from .metrics.wasserstein import sliced_wasserstein as sliced_wasserstein
+from .report.comparison import Change as Change
+from .report.diagnosis import Finding as Finding
+from .report.model import ModelReport as ModelReport
+from .report.pairing import Difference as Difference
 from .results import Estimate as Estimate
 
 __version__: str

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from fastgm.data.fingerprints import fingerprint_of
 from fastgm.data.rows import DerivedRows, Rows
 from fastgm.data.work import Store
-from fastgm.errors import InputError
 
 
 class SampleSet(DerivedRows):
@@ -47,19 +45,3 @@ class SampleSet(DerivedRows):
 
     def detach_indices(self, indices: np.ndarray) -> Rows:
         return self.parent.detach_indices(indices)
-
-
-class FingerprintedSet(SampleSet):
-    """A store that outlives a call, so its rows may have changed by the next."""
-
-    def __init__(self, parent: Rows, store: Store, fingerprint: str) -> None:
-        super().__init__(parent, store)
-        self.fingerprint = fingerprint
-
-    def checked(self) -> SampleSet:
-        """The same rows and store, for the length of one call."""
-        if fingerprint_of(self.parent) != self.fingerprint:
-            raise InputError(
-                f"{self.name} has changed since its reference was made; make the reference again"
-            )
-        return SampleSet(self.parent, self.store)

@@ -11,9 +11,8 @@ from fastgm.data.matching import matched
 from fastgm.data.readers.files import open_files
 from fastgm.data.readers.objects import object_rows
 from fastgm.data.readers.paths import is_paths
-from fastgm.data.reference_files import is_reference_file, read_reference
+from fastgm.data.reference_files import stored_samples
 from fastgm.data.rows import ArrayRows, Rows, check_samples
-from fastgm.data.sample_sets import FingerprintedSet, SampleSet
 from fastgm.errors import InputError
 
 # An array-like, batches of them, a path, a list of paths, or a reference.
@@ -30,13 +29,10 @@ def as_rows(samples: Samples, name: str, *, widths: Iterable[int] = ()) -> Rows:
     if type(samples) is np.ndarray:
         check_samples(name, samples.shape, samples.dtype)
         rows = ArrayRows(name, samples)
-    elif isinstance(samples, FingerprintedSet):
-        rows = samples.checked()
+    elif (stood_for := stored_samples(samples)) is not samples:
+        rows = as_rows(stood_for, name)
     elif isinstance(samples, Rows):
         rows = samples
-    elif is_reference_file(samples):
-        saved = read_reference(samples).rows
-        rows = SampleSet(saved.parent, saved.store)
     elif is_paths(samples):
         rows = open_files(samples, name)
     elif is_stream(samples):

@@ -5,27 +5,31 @@ set. Both are instead scored on equally many rows, against the same other real r
 """
 
 import hashlib
+import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.sample_sets import SampleSet
+from fastgm.data.work import Work
 from fastgm.engine.tasks import settings
 from fastgm.errors import InputError, whole_number
-from fastgm.evaluation.families import FAMILIES, Options, estimates_in, settings_of
-from fastgm.evaluation.report import Matched
-from fastgm.evaluation.scores import SCORES, families_of
-from fastgm.results import Estimate
+from fastgm.evaluation.scoring import labelled, score
+from fastgm.report.model import Matched
+from fastgm.report.part import loaded_scores
+from fastgm.results import Estimate, jsonable
+from fastgm.scores import Metric
+from fastgm.scores.sets import ScoredSet
 
 # By default the sides are kept small enough to add little to the time of a large run.
 DEFAULT_ENTRIES, DEFAULT_LEAST_ROWS, DEFAULT_MOST_ROWS = 2**21, 1000, 10_000
 FEWEST_ROWS = 20
-Arrays = dict[str, np.ndarray]
 
 
-def baseline_limit(baseline: bool | int | str, real: Rows) -> int:
+def baseline_limit(baseline: bool | int | str, real: ScoredSet) -> int:
     """The most rows that a side of the comparison may have."""
     half = len(real) // 2
     if baseline is True:
@@ -37,59 +41,59 @@ def baseline_limit(baseline: bool | int | str, real: Rows) -> int:
     return min(half, whole_number("baseline", baseline, at_least=FEWEST_ROWS))
 
 
-class Baseline:
-    """Two disjoint random parts of the real rows, of `size` each. Its work is kept in their memo."""
+class Json(NamedTuple):
+    text: np.ndarray
 
-    def __init__(self, real: SampleSet, size: int, seed: int) -> None:
-        self.size, self.seed = size, seed
+
+@dataclass(frozen=True)
+class RealScores(Work[Json]):
+    """What the stand-in scores against the anchor."""
+
+    metric: Metric
+    baseline: "Baseline"
+    name, version, result = "scores", 2, Json
+
+    def compute(self, rows: Rows) -> Json:
+        return Json(
+            np.array(json.dumps(jsonable(self.baseline.scores_of(self.baseline.stand_in, self.metric))))
+        )
+
+    def settings(self) -> list[str]:
+        return [self.metric.identity(), settings.current().precision]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Two equally large sets of real rows: an anchor, and a stand-in for a perfect model."""
+
+    anchor: ScoredSet
+    stand_in: ScoredSet
+    seed: int
+
+    @classmethod
+    def within(cls, real: ScoredSet, size: int, seed: int) -> Self:
+        """Disjoint random parts of the real set, whose store keeps their work."""
         chosen = np.random.default_rng([seed, 0]).choice(len(real), 2 * size, replace=False)
-        first, self.stand_in = (real.select(np.sort(part)) for part in chosen.reshape(2, -1))
+        anchor, stand_in = (real.select(np.sort(part)) for part in chosen.reshape(2, -1))
         # Named by the rows as well as the seed, since another version of NumPy may draw other rows.
         digest = hashlib.sha256(chosen.astype("<i8").tobytes()).hexdigest()[:16]
-        self.anchor = SampleSet(first, real.store.section(f"baseline/{seed}/{digest}"))
+        store = real.rows.store.section(f"baseline/{seed}/{digest}")
+        return cls(replace(anchor, encoded=SampleSet(anchor.rows.parent, store)), stand_in, seed)
 
-    def scores(self, names: Sequence[str], options: Options) -> dict[str, Estimate]:
-        return self._estimates(
-            names, {family: self._remembered(family, options) for family in _families(names)}
-        )
+    @classmethod
+    def against(cls, holdout: ScoredSet, real: ScoredSet, size: int, seed: int) -> Self:
+        return cls(holdout.subset(size, seed, 2), real.subset(size, seed, 3), seed)
 
-    def beside(self, generated: Rows, names: Sequence[str], options: Options) -> Matched:
-        chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), self.size, replace=False)
-        part = SampleSet(generated.select(np.sort(chosen)))
-        found = {family: self._score(family, part, options) for family in _families(names)}
-        return Matched(
-            size=self.size, scores=self._estimates(names, found), baseline=self.scores(names, options)
-        )
+    def scores_of(self, scored: ScoredSet, metric: Metric) -> dict[str, Estimate]:
+        return labelled(metric, score(metric, self.anchor, scored).scores)
 
-    def _remembered(self, family: str, options: Options) -> Arrays:
-        key = f"scores/{family}/{settings_of(family, options)!r}/{settings.current().precision}"
-        entries, key = self.anchor.store.entries, self.anchor.store.prefix + key
-        if key not in entries:
-            entries[key] = self._score(family, self.stand_in, options)
-        return entries[key]
+    def real_scores(self, metrics: Sequence[Metric]) -> dict[str, Estimate]:
+        texts = (self.anchor.rows.work(RealScores(metric, self)).text.item() for metric in metrics)
+        return {name: each for text in texts for name, each in loaded_scores(json.loads(text)).items()}
 
-    def _score(self, family: str, rows: Rows, options: Options) -> Arrays:
-        """Each score's value and, where it has one, its error."""
-        scores = estimates_in(family, FAMILIES[family].compute(self.anchor, rows, options))
-        return {
-            name: np.array([score.value] + ([] if score.stderr is None else [score.stderr]))
-            for name, score in scores.items()
-        }
-
-    def _estimates(self, names: Sequence[str], found: dict[str, Arrays]) -> dict[str, Estimate]:
-        numbers: dict[str, list[Any]] = {
-            name: [*entry[name].tolist(), None] for entry in found.values() for name in entry
-        }
-        sizes = {"n_real": self.size, "n_generated": self.size}
-        return {
-            name: Estimate(
-                name=SCORES[name].title, value=numbers[name][0], stderr=numbers[name][1], settings=sizes
-            )
-            for name in names
-            if name in numbers
-        }
-
-
-def _families(names: Sequence[str]) -> list[str]:
-    # The baseline for memorisation is the holdout.
-    return [family for family in families_of(names) if family != "memorization"]
+    def beside(self, generated: ScoredSet, metrics: Sequence[Metric]) -> Matched:
+        size = len(self.anchor)
+        chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), size, replace=False)
+        part = generated.select(np.sort(chosen))
+        scores = {name: each for metric in metrics for name, each in self.scores_of(part, metric).items()}
+        return Matched(size=size, scores=scores, baseline=self.real_scores(metrics))

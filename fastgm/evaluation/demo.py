@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastgm.evaluation.evaluator import evaluate
 from fastgm.evaluation.report import Report
-from fastgm.evaluation.run import evaluate
 
 ROWS, FEATURES, CLASSES, KEPT_CLASSES = 2000, 16, 10, 6
 NOISE, COPY_NOISE = 0.8, 0.05

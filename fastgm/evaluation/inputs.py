@@ -1,111 +1,116 @@
-"""The sets that `evaluate` is given: opened, named and checked against each other."""
+"""The sets that an evaluation is given: named, opened and described."""
 
-import math
-from collections.abc import Iterator, Mapping
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastgm.data import Rows, as_rows
+from fastgm.data import as_labels
+from fastgm.data.batches import is_list_of_sets
 from fastgm.data.fingerprints import sampled_fingerprint
-from fastgm.data.matching import matched
-from fastgm.data.readers.paths import is_path
+from fastgm.data.readers.paths import is_path, is_paths
+from fastgm.data.reference_files import open_reference
 from fastgm.errors import InputError
-from fastgm.evaluation.report import SetSummary
-from fastgm.metrics.moments.accumulator import MeanAndCovariance
-from fastgm.metrics.moments.frechet import ready_moments
+from fastgm.features.base import Encoder, EncoderState, Items
+from fastgm.features.choose import choose_encoder, rereadable, restore_encoder
+from fastgm.features.raw import RowItems
+from fastgm.report.model import SetSummary
+from fastgm.scores.sets import ScoredSet
 
 # Bytes reach about 90 times as far as standardised pixels, and 255 times as far as those in [0, 1].
 SCALE_RATIO = 50
 SCALE_ROWS = 16
 
 
-@dataclass(frozen=True)
-class Input:
-    """Rows, stored moments, or both."""
-
-    name: str
-    source: Any
-    rows: Rows | None
-    moments: MeanAndCovariance | None
-
-    @classmethod
-    def open(cls, source: Any, name: str) -> "Input":
-        moments, rows = ready_moments(source, name), None
-        if moments is None:
-            rows = as_rows(source, name)
-        elif is_path(source):
-            with suppress(InputError):  # It holds nothing else.
-                rows = as_rows(source, name)
-        return cls(str(source) if is_path(source) else name, source, rows, moments)
-
-    @property
-    def layout(self) -> Rows:
-        """Rows, or no rows of the right width."""
-        return self.moments._layout if self.rows is None and self.moments else self.samples
-
-    @property
-    def samples(self) -> Rows:
-        if self.rows is None:
-            raise InputError(f"{self.name} holds only moments, which serve the Fréchet distance alone")
-        return self.rows
-
-    @property
-    def count(self) -> int | None:
-        return self.moments.count if self.moments and self.rows is None else len(self.samples)
-
-    def summary(self) -> SetSummary:
-        if self.moments and self.rows is None:
-            rows, digest = None, sampled_fingerprint(self.moments.mean)
-        else:
-            rows = self.samples.section(0, len(self.samples))
-            digest = sampled_fingerprint(rows)
-        return SetSummary(
-            name=self.name,
-            size=self.count,
-            features=self.layout.width,
-            fingerprint=digest,
-            _rows=rows,
+def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[ScoredSet, Mapping[str, Any]]:
+    """The real set with its encoder, and the options that it brings if it is a reference."""
+    name = name_of(source, "real")
+    if not (opened := open_reference(source)):
+        source = rereadable(source, name)
+        return open_set(source, name, choose_encoder(source, features, **choices), labels), {}
+    made, rows = opened[0].made, opened[1]
+    if (features not in ("auto", made.encoder["name"]) and not callable(features)) or choices.pop(
+        "columns"
+    ) is not None:
+        raise InputError(
+            f"the reference {name} has {made.encoder['name']} features; make another for other ones"
         )
+    encoder = restore_encoder(EncoderState(made.encoder, made.encoder_arrays), **choices)
+    # Features outlast the files that they came from, but pictures and columns need those.
+    items = (
+        encoder.open(made.samples, name)
+        if made.is_encoded and made.samples is not None
+        else RowItems(name, rows)
+    )
+    if items.kind == "rows":
+        items.fingerprint = made.items_fingerprint
+    elif getattr(items, "fingerprint", None) != made.items_fingerprint or len(items) != len(rows):
+        raise InputError(f"the samples of the reference {name} have changed; make the reference again")
+    reopen = _reopener(source, name, encoder)
+    return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
 
 
-def open_models(generated: Any, width: int) -> list[Input]:
-    """One set, a dict of named sets, or a list of arrays that are too large to be one row each."""
-    if isinstance(generated, list | tuple) and generated and all(_is_set(item, width) for item in generated):
+def open_set(source: Any, name: str, encoder: Encoder, labels: Any = None, **known: Any) -> ScoredSet:
+    """`known` are further fields of the set."""
+    items = source if isinstance(source, Items) else encoder.open(source, name)
+    labels = items.labels if labels is None else as_labels(labels, items)  # type: ignore[arg-type]
+    return ScoredSet(name, items, encoder, _reopener(source, name, encoder), labels, **known)
+
+
+def _reopener(source: Any, name: str, encoder: Encoder) -> Callable[[], Items]:
+    paths, held = source if is_paths(source) else None, None
+    if not isinstance(source, Iterator | Items):
+        with suppress(TypeError):
+            held = weakref.ref(source)
+
+    def reopen() -> Items:
+        again = paths or (held and held())
+        if again is None:
+            raise InputError(
+                f"{name} is no longer in memory, and a report keeps no rows; hold on to the array"
+            )
+        return encoder.open(again, name)
+
+    return reopen
+
+
+def name_of(source: Any, argument: str) -> str:
+    return str(source) if is_path(source) else argument
+
+
+def named_sources(generated: Any, real: ScoredSet) -> dict[str, Callable[[], Any]]:
+    """One set, a mapping of named sets, or a list of them. A mapping is asked for one set at a time."""
+    if is_list_of_sets(
+        generated, "generated", real.size, None if real.items.kind == "images" else real.width
+    ):
         generated = {f"generated {number}": item for number, item in enumerate(generated, 1)}
     if not isinstance(generated, Mapping):
-        return [Input.open(generated, "generated")]
+        return {name_of(generated, "generated"): lambda: generated}
     if not generated or len(set(map(str, generated))) < len(generated):
         raise InputError("generated must hold at least one set, each with a name of its own")
-    return [replace(Input.open(source, str(name)), name=str(name)) for name, source in generated.items()]
+    return {str(name): functools.partial(generated.__getitem__, name) for name in generated}
 
 
-def _is_set(item: Any, width: int) -> bool:
-    shape: tuple[int, ...] = getattr(item, "shape", ())
-    return len(shape) > 0 and shape[0] > 1 and math.prod(shape[1:]) == width
+def summary_of(scored: ScoredSet) -> SetSummary:
+    fingerprint = getattr(scored.items, "fingerprint", None)
+    if fingerprint is None:
+        moments = None if len(scored) else scored.items.moments
+        fingerprint = sampled_fingerprint(moments.mean if moments else scored.rows)
+    return SetSummary(name=scored.name, size=scored.size, features=scored.width, fingerprint=fingerprint)
 
 
-def aligned(inputs: list[Input]) -> list[Input]:
-    """The same sets, once they are known to have the same features in the same order."""
-    layouts = matched([each.layout for each in inputs])
-    return [
-        each if each.rows is None else replace(each, rows=layout)
-        for each, layout in zip(inputs, layouts, strict=True)
-    ]
-
-
-def scale_notes(real: Input, others: list[Input]) -> Iterator[str]:
-    """A note for each set that seems to be rescaled pixels beside bytes, or the reverse."""
-    for other in others:
-        if real.rows and other.rows and (real.rows.dtype == np.uint8) != (other.rows.dtype == np.uint8):
-            first, second = (
-                float(np.abs(rows.read(0, min(len(rows), SCALE_ROWS))).max())
-                for rows in (real.rows, other.rows)
+def scale_notes(real: ScoredSet, other: ScoredSet) -> Iterator[str]:
+    """A note if one set seems to be rescaled pixels, and the other bytes."""
+    if real and other and (real.layout.dtype == np.uint8) != (other.layout.dtype == np.uint8):
+        first, second = (
+            float(np.abs(each.rows.read(0, min(len(each), SCALE_ROWS))).max()) for each in (real, other)
+        )
+        if max(first, second) > SCALE_RATIO * min(first, second):
+            yield (
+                f"The first rows of {real.name} reach {first:.3g}, and those of {other.name} "
+                f"{second:.3g}. The scores mean nothing unless both sets are on one scale."
             )
-            if max(first, second) > SCALE_RATIO * min(first, second):
-                yield (
-                    f"The first rows of {real.name} reach {first:.3g}, and those of {other.name} "
-                    f"{second:.3g}. The scores mean nothing unless both sets are on one scale."
-                )

@@ -1,287 +1,292 @@
-"""`evaluate`: many scores for many models against one real set."""
+"""One run of an evaluator over some models: checked first, then planned, then scored one model at a time."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from fastgm.data import Rows, Samples, as_labels
-from fastgm.data.sample_sets import SampleSet
+from fastgm import __version__
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.progress import in_words
 from fastgm.errors import InputError
-from fastgm.evaluation.baseline import FEWEST_ROWS, Baseline, baseline_limit
-from fastgm.evaluation.classes import class_coverage
-from fastgm.evaluation.duration import LONG_WORK, forecast, seconds_for
-from fastgm.evaluation.families import FAMILIES, Options, estimates_in, seed_from, settings_of, work_of
-from fastgm.evaluation.inputs import Input, aligned, open_models, scale_notes
-from fastgm.evaluation.report import Matched, ModelReport, Report
-from fastgm.evaluation.scores import SCORES, chosen_scores, families_of
-from fastgm.kernels import Kernel
-from fastgm.metrics.copying.memorization import CopyDetector
-from fastgm.metrics.mmd.bandwidth import resolve_kernel
-from fastgm.metrics.mmd.quadratic import mmd_and_kid
-from fastgm.metrics.moments.covariance import require_matrix_memory
-from fastgm.metrics.moments.frechet import refuse_images_beside_moments
-from fastgm.metrics.neighbors.balls import own_nearest
-from fastgm.metrics.neighbors.nearest import checked_k
+from fastgm.evaluation.inputs import named_sources, open_set, scale_notes, summary_of
+from fastgm.evaluation.options import metrics_for
+from fastgm.evaluation.real_side import RealSide
+from fastgm.evaluation.report import Report
+from fastgm.evaluation.scoring import labelled, score, without_influences
+from fastgm.evaluation.timing import (
+    FIRST_TRIAL_ROWS,
+    TRIAL_SHARE,
+    Speed,
+    Workload,
+    largest_size,
+    measure,
+    sizes_within,
+)
+from fastgm.features.choose import rereadable
+from fastgm.findings.diagnose import Case, Scored, diagnose
+from fastgm.report.model import ModelReport, SetSummary
+from fastgm.report.pairing import Basis, basis_of
 from fastgm.results import Estimate
+from fastgm.scores import Metric
+from fastgm.scores.base import Unavailable
+from fastgm.scores.registry import owners
+from fastgm.scores.sets import ScoredSet
+
+# In multiply-adds. Less work than this takes seconds, and is not worth a forecast.
+LONG_WORK = 4e12
+# A forecast's trials take a second for each metric and this much work, within limits.
+WORK_PER_TRIAL_SECOND, SHORTEST_TRIALS, LONGEST_TRIALS = 2e13, 0.3, 10.0
+# Shares of a time budget: the most for encoding, and of what is left then, that for the findings.
+ENCODING_SHARE, FINDINGS_SHARE = 0.7, 0.15
 
 
-def evaluate(
-    real: Samples,
-    generated: Samples | Mapping[str, Samples],
-    *,
-    metrics: str | Iterable[str] | None = None,
-    holdout: Samples | None = None,
-    labels: Any = None,
-    baseline: bool | int | str = True,
-    kernel: Kernel | None = None,
-    estimator: str = "unbiased",
-    mmd_options: Mapping[str, Any] | None = None,
-    k: int = 5,
-    ties: str = "inclusive",
-    near: float = 1 / 3,
-    cells: int = 3,
-    rng: Any = 0,
-) -> Report:
-    """Score generated samples against real ones, on all of their rows: `report["kid"].value`.
+class Step(NamedTuple):
+    """A metric, fitted to the real rows that it will meet, and the most rows of a model that it takes."""
 
-    generated: one set, or a dict of named sets. Work on the real set is done once for them all.
-    metrics: names of scores. By default mmd, kid, frechet, precision, recall, density and coverage.
-    holdout: real rows that the model never saw. They add the memorisation scores, with `real` as the
-        training set.
-    labels: the class of each real row, to show which classes are under-covered.
-    baseline: also score real data against itself, and each model beside it at the same sizes. The sides
-        have at most this many rows: "half" of the real set, or for True 1,000 to 10,000, by the width.
-    kernel: for mmd. estimator, mmd_options: `mmd2`'s estimator and other options, for mmd, kid and energy.
-    k, ties: as in `prdc`. near, cells: as in `memorization`.
-
-    Under `config(progress=True)` a long run first says how long it will take.
-    """
-    evaluation = Evaluation(
-        real,
-        generated,
-        metrics=metrics,
-        holdout=holdout,
-        labels=labels,
-        baseline=baseline,
-        kernel=kernel,
-        estimator=estimator,
-        mmd_options=mmd_options,
-        k=k,
-        ties=ties,
-        near=near,
-        cells=cells,
-        rng=rng,
-    )
-    return evaluation.run()
+    metric: Metric
+    real: ScoredSet
+    size: int | None
 
 
-class Evaluation:
-    """A run that has been checked but not started. It takes `evaluate`'s arguments."""
+class Run:
+    """Making one refuses bad input. Only the first model stays open."""
 
     def __init__(
-        self,
-        real: Samples,
-        generated: Samples | Mapping[str, Samples],
-        *,
-        metrics: str | Iterable[str] | None = None,
-        holdout: Samples | None = None,
-        labels: Any = None,
-        baseline: bool | int | str = True,
-        rng: Any = 0,
-        **options: Any,
+        self, side: RealSide, generated: Any, labels: Any, time_budget: float | None, started: float
     ) -> None:
-        given = {name: value for name, value in options.items() if value is not None}
-        self.options = Options(seed=seed_from(rng), **given)
-        self.metrics = chosen_scores(metrics, has_holdout=holdout is not None)
-        first = Input.open(real, "real")
-        held = [] if holdout is None else [dataclasses.replace(Input.open(holdout, "holdout"), moments=None)]
-        first, *self.models = aligned([first, *open_models(generated, first.layout.width), *held])
-        self.holdout = self.models.pop() if held else None
-        self.real = dataclasses.replace(first, rows=first.rows and _remembering(first.rows))
-        self.labels = None if labels is None else as_labels(labels, self.real.samples)
-        self.baseline = baseline
-        self.baseline_limit = baseline_limit(baseline, self.real.layout)
-        self.notes: list[str] = []
-        if metrics is None:
-            self._drop_what_cannot_be_computed()
-        self.families = families_of([*self.metrics, *([] if labels is None else ["coverage"])])
-        self._check()
-
-    def _drop_what_cannot_be_computed(self) -> None:
-        sets = [self.real, *self.models]
-        if bare := [each.name for each in sets if each.rows is None]:
-            self.metrics = ["frechet"]
-            self.notes.append(f"Only the Fréchet distance is given, because {bare[0]} holds only moments.")
-            return
-        try:
-            for each in sets:
-                require_matrix_memory(len(each.samples), each.samples.width, each.name)
-        except InputError as error:
-            self.metrics.remove("frechet")
-            self.notes.append(f"The Fréchet distance is left out: {error}.")
-
-    def _check(self) -> None:
-        """Refuse now what would otherwise be refused after the first metrics had run."""
-        for each in (self.real, *self.models):
-            if self.families != ["frechet"] or self.holdout or each.moments is None:
-                each.samples.require(2, "evaluate")
-            if "prdc" in self.families:
-                checked_k(self.options.k, each.samples, within=True)
-            if "frechet" in self.families and each.moments is None:
-                refuse_images_beside_moments(each.source)
-                require_matrix_memory(len(each.samples), each.samples.width, each.name)
-
-    def _matched_size(self, generated: Rows | None) -> int:
-        size = min(self.baseline_limit, len(generated or ()))
-        return (
-            size if size >= max(FEWEST_ROWS, self.options.k + 1) and self.families != ["memorization"] else 0
-        )
-
-    def _done_key(self, family: str) -> str:
-        """Marks the real set's own work as done, which only the estimate of time relies on."""
-        return f"done/{family}/{settings_of(family, self.options)!r}"
-
-    def _mark_done(self, family: str) -> None:
-        if FAMILIES[family].remembers and isinstance(self.real.rows, SampleSet):
-            self.real.rows.store.entries[self._done_key(family)] = {}
-
-    def _works(self) -> dict[str, float]:
-        n, width = len(self.real.layout), self.real.layout.width
-        others = [len(each.layout) for each in self.models]
-        matched = [size for each in self.models if (size := self._matched_size(each.rows))]
-        works = {}
-        for family in self.families:
-            sizes = [(n, m) for m in others]
-            if family != "memorization":
-                sizes += [(size, size) for size in [*matched, *set(matched)]]
-            elif self.holdout:
-                sizes += [(n, len(self.holdout.layout)), *((len(self.holdout.layout), m) for m in others)]
-            works[family] = sum(work_of(family, self.options, *pair, width).rest for pair in sizes)
-            if self._done_key(family) not in (
-                self.real.rows.store.entries if self.real.rows and self.real.rows.store else ()
-            ):
-                works[family] += work_of(family, self.options, n, others[0], width).real
-        return works
+        self.side, self.time_budget, self.started = side, time_budget, started
+        self.sources, self.labels = named_sources(generated, side.real), labels
+        if isinstance(labels, Mapping):
+            self.labels = {str(name): each for name, each in labels.items()}
+            for name in self.labels.keys() - self.sources.keys():
+                raise InputError(f"generated_labels has labels for {name!r}, which is no model")
+        self.scores, self.notes = list(side.scores), [*side.real.encoder.notes, *side.real.items.notes]
+        self.sizes: list[int] = []
+        self.summaries: dict[str, SetSummary] = {}
+        self.encoding_seconds = 0.0
+        # The most items of a set that a time budget leaves time to encode.
+        self.most_items: int | None = None
+        self.kept: dict[str, ScoredSet] = {}
+        self._check(side.real)
+        for name in self.sources:
+            model = self._open(name)
+            self._check(model)
+            self.sizes.append(len(model))
+            self.summaries[name] = summary_of(model)
+            self.encoding_seconds += model.encoding_seconds
+            if not self.kept:
+                self.kept[name] = model
+        self.metrics = metrics_for(self.scores, side.options)
 
     def seconds(self) -> float:
-        """An estimate of the time that `run` will take, from trials on samples of the rows."""
-        sets = [each.rows for each in (self.real, *self.models) if each.rows]
-        return seconds_for(self._works(), sets[0], sets[1:] or sets, self.options) if sets else 0.0
+        """An estimate of the time that `report` will take, from trials on some of the rows."""
+        work = sum(workload.cost() for workload in self._workloads())
+        allowed = min(max(work / WORK_PER_TRIAL_SECOND, SHORTEST_TRIALS), LONGEST_TRIALS)
+        scoring = sum(speed.seconds(least_excess=-0.15) for speed in self._speeds(allowed))
+        seconds = scoring + self._encoding_seconds()
+        return min(seconds, self.time_budget or seconds)
 
-    def prepare(self) -> None:
-        """Do only what leaves work in the real set's memo."""
-        real, stand_in = _remembering(self.real.samples), self.models[0].samples
-        with forecast(sum(self._works().values()), self.seconds):
-            options = self._options_for(stand_in)
-            self._from_shared_tiles(_remembering(stand_in), options)
-            for family in self.families:
-                if family == "memorization":
-                    own_nearest(real, 1)
-                elif FAMILIES[family].remembers:
-                    FAMILIES[family].compute(real, stand_in, options)
-                self._mark_done(family)
-            if size := self._matched_size(real):
-                Baseline(real, size, options.seed).scores(self.metrics, options)
-
-    def run(self) -> Report:
-        self._refuse_bad_rows_before_a_long_run()
-        with forecast(sum(self._works().values()), self.seconds):
-            return self._report()
-
-    def _report(self) -> Report:
-        detector = None
-        if "memorization" in self.families:
-            holdout, options = self.holdout.samples if self.holdout else None, self.options
-            detector = CopyDetector(
-                self.real.samples, holdout, near=options.near, cells=options.cells, rng=options.seed
-            )
-        models = [self._score(model, detector) for model in self.models]
-        of_holdout = estimates_in("memorization", detector.of_holdout) if detector and self.holdout else {}
-        self.notes += scale_notes(self.real, [*self.models, *filter(None, [self.holdout])])
+    def report(self) -> Report:
+        summaries = summary_of(self.side.real), summary_of(self.side.holdout) if self.side.holdout else None
+        if self.time_budget is not None:
+            self._limit_encoding(self.time_budget)
+        with self._forecast():
+            self._refuse_bad_rows_before_a_long_run()
+            steps, seconds_to_diagnose = self._plan()
+            of_holdout: dict[str, Estimate] = {}
+            models = [self._score(name, steps, seconds_to_diagnose, of_holdout) for name in self.sources]
+        if self.side.holdout:
+            self.notes += [*self.side.holdout.items.notes, *scale_notes(self.side.real, self.side.holdout)]
         return Report(
-            real=self.real.summary(),
-            holdout=self.holdout.summary() if self.holdout else None,
-            metrics=self.metrics,
+            fastgm_version=__version__,
+            real=summaries[0],
+            holdout=summaries[1],
+            recipe=self.side.real.encoder.recipe,
+            metrics=self.scores,
+            definitions={name: owners()[name].scores[name] for name in self.scores},
             models=models,
-            holdout_scores=self._chosen(of_holdout),
+            holdout_scores=of_holdout,
             notes=list(dict.fromkeys(self.notes)),
-            settings={
-                **vars(self.options),
-                "baseline": self.baseline,
-                "precision": settings.current().precision,
-            },
+            settings=self._settings(),
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        return self.side.settings | {
+            "time_budget": self.time_budget,
+            "precision": settings.current().precision,
+        }
+
+    def _open(self, name: str) -> ScoredSet:
+        if name in self.kept:
+            return self.kept[name]
+        given = self.sources[name]()
+        source = rereadable(given, name)
+        if source is not given:
+            self.sources[name] = lambda: source
+        labels = self.labels.get(name) if isinstance(self.labels, Mapping) else self.labels
+        return open_set(source, name, self.side.real.encoder, labels, like=self.side.real.layout)
+
+    def _check(self, scored: ScoredSet) -> None:
+        """Refuse now what would otherwise be refused after the first metrics had run."""
+        _ = scored.layout
+        left_out: dict[str, list[str]] = {}
+        for metric in metrics_for(self.scores, self.side.options):
+            try:
+                metric.check(scored)
+            except Unavailable as error:
+                self.scores = [name for name in self.scores if name not in metric.wanted]
+                if not (self.side.by_default and self.scores):
+                    raise
+                left_out.setdefault(str(error), []).extend(metric.wanted)
+        self.notes += [f"Scores left out ({', '.join(names)}): {cause}." for cause, names in left_out.items()]
+
+    def _workloads(self) -> list[Workload]:
+        side, sizes = self.side, [min(size, self.most_items or size) for size in self.sizes]
+        matched = [size for each in sizes if (size := side.matched_size(each))]
+        matched = [*matched, *set(matched)] * (2 if side.holdout else 1)
+        return [
+            Workload(
+                metric,
+                side.real.width,
+                len(side.real),
+                sizes,
+                [] if metric.uses_holdout else matched,
+                side.is_prepared(metric),
+            )
+            for metric in self.metrics
+        ]
+
+    def _speeds(self, seconds: float) -> list[Speed]:
+        """Trials that take about this long for each metric. They wait for no long encoding."""
+        sets = [self.side.real, next(iter(self.kept.values()))]
+        if self.time_budget is None:
+            sets = [
+                each if each.encoding_seconds < seconds else each.subset(FIRST_TRIAL_ROWS // 2, 0)
+                for each in sets
+            ]
+        real, model = sets
+        return [measure(workload, real, model, self.side.holdout, seconds) for workload in self._workloads()]
+
+    def _encoding_seconds(self) -> float:
+        return self.encoding_seconds + sum(
+            each.encoding_seconds for each in (self.side.real, self.side.holdout) if each
+        )
+
+    def _limit_encoding(self, budget: float) -> None:
+        """Where encoding every item would take too long, the whole run is of random items."""
+        side, allowed = self.side, ENCODING_SHARE * (budget - (time.monotonic() - self.started))
+        if self._encoding_seconds() <= max(allowed, 0):
+            return
+        own = [each for each in (side.real, side.holdout) if each]
+
+        def seconds_at(size: int) -> float:
+            share = sum(min(each, size) for each in self.sizes) / max(sum(self.sizes), 1)
+            return share * self.encoding_seconds + sum(
+                each.encoding_seconds * min(size / len(each), 1) for each in own
+            )
+
+        fewest = max(32, *(2 * metric.fewest_rows for metric in self.metrics))
+        self.most_items = largest_size(seconds_at, allowed, fewest, max(*self.sizes, *map(len, own)))
+        self.side = side.limited_to(self.most_items)
+        self.notes.append(
+            f"The time budget allowed encoding at most {self.most_items:,} random items of each set."
+        )
+
+    def _plan(self) -> tuple[list[Step], float | None]:
+        """Each metric's step, and the seconds that a time budget leaves for each model's findings."""
+        side, seed = self.side, self.side.settings["seed"]
+        sizes: Sequence[int | None] = [None] * len(self.metrics)
+        to_diagnose = None
+        if self.time_budget is not None:
+            self.kept = {name: model.subset(self.most_items, seed, 7) for name, model in self.kept.items()}
+            waiting = (
+                self.encoding_seconds
+                * sum(min(size, self.most_items or size) for size in self.sizes[1:])
+                / max(sum(self.sizes), 1)
+            )
+            for each in filter(None, [side.real, side.holdout, *self.kept.values()]):
+                _ = each.rows  # Encoded now, so that the trials time the metrics alone.
+            speeds = self._speeds(TRIAL_SHARE * self.time_budget * min(3 / len(self.metrics), 1))
+            left = max(self.time_budget - (time.monotonic() - self.started) - waiting, 0)
+            for_findings = FINDINGS_SHARE * left * side.settings["findings"]
+            sizes, to_diagnose = sizes_within(speeds, left - for_findings), for_findings / len(self.sources)
+        steps = []
+        for metric, size in zip(self.metrics, sizes, strict=True):
+            real = side.real if metric.uses_holdout else side.real.subset(size, seed, 8)
+            steps.append(Step(side.fitted(metric, size), real, size))
+            if size:
+                names, sets = ", ".join(metric.wanted), "model" if metric.uses_holdout else "set"
+                self.notes.append(
+                    f"To fit the time budget, {names} used at most {size:,} random rows of each {sets}."
+                )
+        return steps, to_diagnose
+
+    def _score(
+        self, name: str, steps: list[Step], seconds: float | None, of_holdout: dict[str, Estimate]
+    ) -> ModelReport:
+        side, seed = self.side, self.side.settings["seed"]
+        model = self._open(name).subset(self.most_items, seed, 7)
+        self.kept.pop(name, None)
+        scores: dict[str, Estimate] = {}
+        bases: dict[str, Basis] = {}
+        details = {}
+        for metric, real, size in steps:
+            part = model.subset(size, seed, 9)
+            outcome = score(metric, real, part)
+            side.note_prepared(metric, real)
+            found = labelled(metric, outcome.scores)
+            scores |= found
+            bases |= {
+                each: basis_of(type(metric), each, outcome.scores[each], real.positions) for each in found
+            }
+            of_holdout |= labelled(metric, outcome.of_holdout)
+            if outcome.details is not None:
+                details[metric.name] = Scored(outcome.details, real, part)
+        compared = [step.metric for step in steps if not step.metric.uses_holdout]
+        most_rows = min(step.size or len(model) for step in steps)
+        matched, against_holdout = side.beside(model, compared, most_rows, self.notes)
+        diagnosis = diagnose(
+            Case(side.real, model, side.holdout, scores, details, matched, self._settings(), seconds)
+        )
+        self.notes += [*model.items.notes, *scale_notes(side.real, model)]
+        return ModelReport(
+            generated=self.summaries[name],
+            findings=diagnosis.findings,
+            scores={each: scores[each] for each in self.scores if each in scores},
+            matched=matched,
+            against_holdout=against_holdout,
+            classes=diagnosis.classes,
+            details={metric: without_influences(each.details) for metric, each in details.items()},
+            bases=bases,
+            _examples=diagnosis.examples,
         )
 
     def _refuse_bad_rows_before_a_long_run(self) -> None:
         # The first model's are found at once anyway. Beside pairwise work, one more read costs nothing.
-        later = [each.rows for each in self.models[1:] if each.rows]
-        if later and sum(self._works().values()) > max(LONG_WORK, 1e4 * sum(len(r) * r.width for r in later)):
-            for rows in later:
-                lengths_of(rows, choose_frame(rows))
+        reading = 1e4 * sum(self.sizes[1:]) * self.side.real.width
+        if self.time_budget is None and sum(each.cost() for each in self._workloads()) > max(
+            LONG_WORK, reading
+        ):
+            for model in map(self._open, list(self.sources)[1:]):
+                if model and model.is_encoded:
+                    lengths_of(model.rows, choose_frame(model.rows))
 
-    def _score(self, model: Input, detector: CopyDetector | None) -> ModelReport:
-        generated = model.rows and _remembering(model.rows)
-        options = self._options_for(generated)
-        results = self._from_shared_tiles(generated, options)
-        scores: dict[str, Estimate] = {}
-        for family in self.families:
-            sides = self.real.rows, generated
-            if family == "memorization" and detector:
-                results[family] = detector.score(model.samples)
-            elif family == "frechet":
-                results[family] = FAMILIES[family].compute(
-                    self.real.moments or sides[0], model.moments or sides[1], options
-                )
-            elif family not in results:
-                results[family] = FAMILIES[family].compute(*sides, options)
-            self._mark_done(family)
-            scores |= estimates_in(family, results[family], n_real=self.real.count, n_generated=model.count)
-        return ModelReport(
-            generated=model.summary(),
-            scores=self._chosen(scores),
-            matched=self._matched(model, options),
-            classes=[] if self.labels is None else class_coverage(results["prdc"], self.labels),
-            details={family: result for family, result in results.items() if family not in SCORES},
-        )
-
-    def _from_shared_tiles(self, generated: Rows | None, options: Options) -> dict[str, Any]:
-        plain = options.estimator == "unbiased" and not options.mmd_options
-        if generated and plain and {"mmd", "kid"} <= set(self.families):
-            return dict(
-                zip(
-                    ("mmd", "kid"),
-                    mmd_and_kid(self.real.samples, generated, options.kernel) or (),
-                    strict=False,
-                )
-            )
-        return {}
-
-    def _options_for(self, generated: Rows | None) -> Options:
-        """With the bandwidth of the whole real set, which the baseline must share."""
-        if "mmd" not in self.families:
-            return self.options
-        return dataclasses.replace(
-            self.options, kernel=resolve_kernel(self.options.kernel, self.real.samples, generated)
-        )
-
-    def _matched(self, model: Input, options: Options) -> Matched | None:
-        if not isinstance(self.real.rows, SampleSet) or model.rows is None:
-            return None
-        if size := self._matched_size(model.rows):
-            try:
-                return Baseline(self.real.rows, size, options.seed).beside(model.rows, self.metrics, options)
-            except InputError as error:
-                # A metric may refuse a part of what it accepted whole; the full-size scores still stand.
-                self.notes.append(f"{model.name} is not shown beside a real-data baseline: {error}.")
-        elif self.baseline and self.families != ["memorization"]:
-            self.notes.append(f"There are too few rows to show {model.name} beside a real-data baseline.")
-        return None
-
-    def _chosen(self, scores: Mapping[str, Estimate]) -> dict[str, Estimate]:
-        return {name: scores[name] for name in self.metrics if name in scores}
+    @contextmanager
+    def _forecast(self) -> Iterator[None]:
+        """Say how long a long run will take, if the settings ask for that. Its passes then need not."""
+        current = settings.current()
+        is_long = sum(workload.cost() for workload in self._workloads()) >= LONG_WORK
+        if self.time_budget is None and is_long and (current.progress or current.announce):
+            print(f"fastgm: {forecast_text(self.seconds())}", file=sys.stderr, flush=True)
+            current = dataclasses.replace(current, announce=None)
+        with settings.using(current):
+            yield
 
 
-def _remembering(rows: Rows) -> SampleSet:
-    return rows if isinstance(rows, SampleSet) else SampleSet(rows)
+def forecast_text(seconds: float) -> str:
+    advice = "; --time-budget SECONDS (time_budget= in Python) scores as many rows as fit in less"
+    return f"this will take about {in_words(max(seconds, 2))}{advice * (seconds > 60)}"

@@ -21,6 +21,7 @@ def test_verdicts(sets, rng):
 
 def test_margin_is_the_95_percent_interval_of_the_difference(sets):
     old, new = (gm.evaluate(*sets[:2], metrics="kid").to_dict() for _ in range(2))
+    old["models"][0]["bases"]["kid"]["real_groups"] = None
     old["models"][0]["scores"]["kid"].update(value=0, stderr=3)
     for value, verdict in ((9.79, "within noise"), (-9.81, "moved")):
         new["models"][0]["scores"]["kid"].update(value=value, stderr=4)
@@ -38,8 +39,8 @@ def test_incomparable_reports_are_refused(sets):
         (gm.evaluate(real + 1, generated), "real sets differ"),
         (gm.evaluate(real, generated, holdout=holdout + 1), "holdout sets differ"),
         (gm.evaluate(real, generated, metrics="vendi"), "in common"),
-        (old.to_dict() | {"format_version": 2}, "format version 2"),
-        (old.to_dict() | {"models": [1]}, "cannot read the reports"),
+        (old.to_dict() | {"format_version": 3}, "format version 3"),
+        (old.to_dict() | {"models": [1]}, "cannot read new"),
         ({"value": 1}, "not a report"),
     ]:
         with pytest.raises(gm.InputError, match=message):

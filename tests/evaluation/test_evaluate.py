@@ -5,10 +5,15 @@ import numpy as np
 import pytest
 
 import fastgm as gm
-from fastgm.evaluation import duration
+from fastgm.evaluation import run
 from fastgm.evaluation.demo import demo_report
-from fastgm.evaluation.scores import SCORES
+from fastgm.scores.registry import owners
 
+SCORES = [
+    name
+    for name, metric in owners().items()
+    if metric.default_for is None and name not in ("mauve", "sliced_wasserstein", "mind")
+]
 DEFAULT = ["mmd", "kid", "frechet", "precision", "recall", "density", "coverage"]
 
 
@@ -18,7 +23,7 @@ def values(scores):
 
 def test_scores_equal_the_metrics_called_alone(sets, capsys):
     real, generated, holdout = sets
-    report = gm.evaluate(real, generated, holdout=holdout, metrics=list(SCORES), k=3)
+    report = gm.evaluate(real, generated, holdout=holdout, metrics=SCORES, k=3)
     balls, copies = gm.prdc(real, generated, k=3), gm.memorization(real, generated, holdout=holdout)
     alone = {
         "mmd": gm.mmd2(real, generated),
@@ -47,7 +52,7 @@ def test_default_report_is_repeatable_strict_json_and_pickles(sets):
     content = json.loads(report.to_json())
     with gm.config(threads=1):
         assert content == gm.evaluate(*sets[:2]).to_dict() == pickle.loads(pickle.dumps(report)).to_dict()
-    assert (content["format_version"], content["fastgm_version"]) == (1, gm.__version__)
+    assert (content["format_version"], content["fastgm_version"]) == (2, gm.__version__)
     assert (content["real"]["size"], content["models"][0]["generated"]["size"]) == (401, 307)
     drawn = gm.evaluate(*sets[:2], rng=None)
     assert drawn.to_dict() == gm.evaluate(*sets[:2], rng=drawn.settings["seed"]).to_dict()
@@ -166,7 +171,7 @@ def test_bad_options_are_refused_before_any_work(sets, sweeps, options, message)
 
 def test_long_run_is_announced_only_when_asked(sets, files, command, capsys, monkeypatch):
     assert "will take" not in command("evaluate real.npy generated.npy")[2]
-    monkeypatch.setattr(duration, "LONG_WORK", 1)
+    monkeypatch.setattr(run, "LONG_WORK", 1)
     gm.evaluate(*sets[:2])
     assert capsys.readouterr().err == ""
     assert "will take about" in command("evaluate real.npy generated.npy")[2]

@@ -92,7 +92,7 @@ def test_shards_are_found_after_a_move_and_a_new_one_is_noticed(sets, files):
     for number, shard in enumerate(np.array_split(sets[0], 3)):
         np.save(f"old/shards/{number}", shard)
     reference = gm.Reference("old/shards", metrics="kid")
-    with pytest.raises(gm.InputError, match="one of the shards"):
+    with pytest.raises(gm.InputError, match="among the shards"):
         reference.save("old/shards/reference.npz")
     reference.save("old/reference.npz")
     shutil.move("old/reference.npz", "alone.npz")
@@ -121,11 +121,13 @@ def test_command_stores_what_was_asked_for(sets, files, command, sweeps):
     with np.load("reference.npz", allow_pickle=False) as archive:
         np.testing.assert_allclose(archive["mu"], sets[0].mean(0))
         np.testing.assert_allclose(archive["sigma"], np.cov(sets[0].T))
-    assert command("reference reference.npz -o reference.npz")[0] == 0
+    assert command("reference reference.npz -o reference.npz --estimator auto")[0] == 0
     sweeps.clear()
     code, out, _ = command("evaluate reference.npz generated.npy --json")
     assert code == 0 and (401, 401) not in sweeps
-    assert json.loads(out)["models"] == models(gm.evaluate("real.npy", "generated.npy"))
+    assert json.loads(out)["models"] == models(
+        gm.evaluate("real.npy", "generated.npy", kernel=gm.Gaussian(2))
+    )
     assert command("reference real.npy -o real.npy")[0] == 2
 
 
@@ -141,8 +143,8 @@ def test_failed_save_leaves_the_old_file(sets, files, monkeypatch):
 
 def test_missing_and_unknown_entries_mean_computing_again(sets, files):
     def damage(manifest, arrays):
-        manifest["memo"]["from the future"] = {"value": "mu"}
-        del arrays[manifest["memo"]["moments@1"]["factor"]], manifest["memo"]["median@1"]
+        manifest["work"]["from the future"] = {"value": "mu"}
+        del arrays[manifest["work"]["moments@1"]["factor"]], manifest["work"]["median@1"]
 
     gm.Reference(sets[0]).save("reference.npz")
     rewrite("reference.npz", damage)
@@ -152,10 +154,10 @@ def test_missing_and_unknown_entries_mean_computing_again(sets, files):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest, _: manifest.update(format_version=2), "format version 2"),
-        (lambda manifest, _: manifest.pop("memo"), "cannot read reference.npz"),
+        (lambda manifest, _: manifest.update(format_version=3), "format version 3"),
+        (lambda manifest, _: manifest.pop("work"), "cannot read reference.npz"),
         (lambda _, arrays: arrays.update(rows=arrays["rows"][::-1]), "corrupt"),
-        (lambda _, arrays: arrays.update(memo_0_value=np.array([None])), "pickled"),
+        (lambda _, arrays: arrays.update(work_0_value=np.array([None])), "pickled"),
     ],
 )
 def test_bad_files_are_refused(sets, files, change, message):

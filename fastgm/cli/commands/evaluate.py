@@ -1,17 +1,15 @@
-"""Score one or more generated sets against real data: fidelity, diversity and memorisation."""
+"""Score one or more generated sets against real data, and say what is wrong with each."""
 
 import argparse
-import sys
-from contextlib import ExitStack
+import os
+import time
 from typing import Any
 
 import fastgm as gm
+from fastgm.cli.delivery import FAILED, deliver, output_for
 from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options, not_a_file
 from fastgm.cli.options import SAMPLES_HELP, add_html_option, given
-from fastgm.cli.output import print_json
-from fastgm.tables import cell
-
-FAILED = 1
+from fastgm.cli.output import print_json, print_notice
 
 
 def threshold(text: str) -> tuple[str, float]:
@@ -25,13 +23,20 @@ def threshold(text: str) -> tuple[str, float]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s REAL GENERATED [GENERATED ...] [options]"
     parser.add_argument("real", metavar="REAL", help=f"a saved reference, or {SAMPLES_HELP}")
-    parser.add_argument("generated", metavar="GENERATED", nargs="+", help="one set for each model")
+    parser.add_argument(
+        "generated", metavar="GENERATED", nargs="+", help="one set for each model, or NAME=SET"
+    )
     parser.add_argument("--holdout", metavar="FILE", help="real rows that the models never saw")
     parser.add_argument("--labels", metavar="FILE", help="the class of each real row")
-    parser.add_argument("--near", type=float, metavar="RATIO", help="the limit for a near copy; default: 1/3")
-    parser.add_argument("--cells", type=int, metavar="N", help="for the data-copying test; default: 3")
+    parser.add_argument(
+        "--generated-labels",
+        action="append",
+        metavar="FILE",
+        help="the class asked of each generated row; once, or once for each model",
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="also write the JSON report here")
     add_html_option(parser)
+    parser.add_argument("--log", metavar="FILE", help="add the report to this .jsonl history")
     for side in ("above", "below"):
         parser.add_argument(
             f"--fail-{side}",
@@ -47,56 +52,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastgm.data.writing import replacing
-    from fastgm.evaluation.report import check_thresholds
-    from fastgm.evaluation.run import Evaluation
+    started = time.monotonic()
+    from fastgm.data.writing import PAGE, REPORT
+    from fastgm.evaluation.report import LOG
+    from fastgm.evaluation.run import forecast_text
+    from fastgm.report.whole import check_thresholds
 
-    models = {path: path for path in arguments.generated}
-    options = evaluation_options(arguments) | given(arguments, "holdout", "labels", "near", "cells")
-    evaluation = Evaluation(arguments.real, models, **options)
-    for name, limit in (*arguments.fail_above, *arguments.fail_below):
-        check_thresholds({name: limit}, evaluation.metrics)
-    if arguments.dry_run:
-        return _forecast(evaluation.seconds(), arguments.json)
-    with ExitStack() as stack:
-        inputs = [arguments.real, *models, arguments.holdout, arguments.labels]
-        if arguments.output:
-            if not arguments.output.lower().endswith(".json"):
-                raise gm.InputError(f"--output must end in .json, not {arguments.output!r}")
-            file = stack.enter_context(replacing(arguments.output, inputs=inputs))
-        if arguments.html is not None:
-            page = stack.enter_context(replacing(arguments.html, inputs=inputs))
-        report = evaluation.run()
-        if arguments.output:
-            file.write(report.to_json().encode())
-        if arguments.html:
-            from fastgm.evaluation.page.render import report_html
-
-            page.write(report_html(report, whole_page=True).encode())
-    return _show(report, arguments)
-
-
-def _forecast(seconds: float, as_json: bool) -> int:
-    from fastgm.evaluation.duration import forecast_text
-
-    print_json({"seconds": seconds}) if as_json else print(forecast_text(seconds))
-    return 0
-
-
-def _show(report: Any, arguments: argparse.Namespace) -> int:
-    failures = [
-        failure
-        for side in ("above", "below")
-        for name, limit in getattr(arguments, f"fail_{side}")
-        for failure in report.failures(**{side: {name: limit}})
+    outputs: list[tuple[Any, Any]] = [
+        (output_for("--output", arguments.output, REPORT, ".json"), gm.Report.to_json),
+        (output_for("--log", arguments.log, LOG, ".jsonl"), gm.Report.log_line),
+        (output_for("--html", arguments.html, PAGE), gm.Report.to_html),
     ]
-    try:
-        print_json(report) if arguments.json else print(report)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader that stops early must not turn a failed threshold into a pass.
-        sys.stdout = None
+    models, labels = _models(arguments.generated, arguments.generated_labels)
+    evaluator = gm.Evaluator(
+        arguments.real, **evaluation_options(arguments), **given(arguments, "holdout", "labels")
+    )
+    checked = evaluator.start(models, labels, started)
+    thresholds: list[Any] = [
+        (side, *each) for side in ("above", "below") for each in getattr(arguments, f"fail_{side}")
+    ]
+    for _, name, limit in thresholds:
+        check_thresholds({name: limit}, checked.scores)
+    if arguments.dry_run:
+        seconds = checked.seconds()
+        print_json({"seconds": seconds}) if arguments.json else print(forecast_text(seconds))
+        return 0
+    report = checked.report()
+    code = deliver(report, outputs, as_json=arguments.json)
+    failures = [each for side, name, limit in thresholds for each in report.failures(**{side: {name: limit}})]
     for model, score, value, side, limit in failures:
         problem = "could not be computed" if value is None else f"is {value:.6g}, {side} {limit:g}"
-        print(f"fastgm: failed: {score} of {cell(model)} {problem}", file=sys.stderr)
-    return FAILED if failures else 0
+        print_notice(f"failed: {score} of {model} {problem}")
+    return FAILED if failures else code
+
+
+def _models(typed: list[str], labels: list[str] | None) -> tuple[dict[str, str], Any]:
+    """The sets by name, and their labels. A shell sorts step_10 before step_2, which is put right."""
+    from fastgm.report.steps import in_order_of_steps
+
+    models = dict(map(_named, typed))
+    if len(models) < len(set(typed)):
+        raise gm.InputError("two of the generated sets have the same name")
+    if labels and len(labels) not in (1, len(models)):
+        raise gm.InputError(f"give --generated-labels once, or once for each of the {len(models)} models")
+    by_model = labels and dict(zip(models, labels * len(models) if len(labels) == 1 else labels, strict=True))
+    return {name: models[name] for name in in_order_of_steps(list(models))}, by_model
+
+
+def _named(text: str) -> tuple[str, str]:
+    """A path may hold an equals sign, as in lr=0.1/samples.npy, so what exists comes first."""
+    from fastgm.data.readers.paths import find_files
+
+    name, _, path = text.partition("=")
+    if not name or not path or os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a long selector)
+        return text, text
+    try:
+        find_files(text)
+    except gm.InputError:
+        return name, path
+    return text, text

@@ -1,7 +1,6 @@
 """Do the work on a real set once, and save it for other commands to take in its place."""
 
 import argparse
-from pathlib import Path
 
 import fastgm as gm
 from fastgm.cli.evaluation_options import add_evaluation_options, evaluation_options
@@ -17,14 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    reference = gm.Reference.unprepared(arguments.real)
-    with reference.saving(arguments.output):
-        reference.prepare(**evaluation_options(arguments))
+    from fastgm.data.reference_files import is_reference_file
+    from fastgm.data.writing import REFERENCE, Output
+
+    updated = arguments.real if is_reference_file(arguments.real) else None
+    output = Output(arguments.output, REFERENCE, inputs=[arguments.real], updates=updated)
+    reference = gm.Reference(
+        arguments.real, **{"metrics": "default" if updated else None} | evaluation_options(arguments)
+    )
+    reference.save(output)
     summary = {
         "output": arguments.output,
         "rows": len(reference),
         "features": reference.width,
-        "bytes": Path(arguments.output).stat().st_size,
+        "bytes": output.path.stat().st_size,
         "fingerprint": reference.fingerprint,
     }
     print_json(summary) if arguments.json else print_table(summary.items())

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from fastgm.results import Estimate
 
 if TYPE_CHECKING:
-    from fastgm.evaluation.report import ModelReport, Report
+    from fastgm.report.model import ModelReport
+    from fastgm.report.whole import ReportData
 
 MARGIN_PERCENT = 4
 # These compare a model with the holdout, so the holdout has no score of its own.
@@ -29,7 +30,7 @@ class Chart(NamedTuple):
     baseline: Mark | None
 
 
-def score_charts(report: "Report", models: Sequence["ModelReport"]) -> list[Chart]:
+def score_charts(report: "ReportData", models: Sequence["ModelReport"]) -> list[Chart]:
     """Only scores of equally many rows share an axis with the real-data baseline."""
     charts = []
     for name in report.metrics:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from fastgm.evaluation.report import ModelReport
+    from fastgm.report.model import ModelReport
 
 BINS, SHOWN_QUANTILE = 40, 0.995
 

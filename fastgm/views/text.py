@@ -3,16 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from fastgm.data.reading import listing
+from fastgm.report.comparison import ComparisonData
 from fastgm.results import Estimate
 from fastgm.tables import cell, table_text
 
 if TYPE_CHECKING:
-    from fastgm.evaluation.report import ModelReport, Report
+    from fastgm.report.model import ModelReport
+    from fastgm.report.whole import ReportData
 
 CLASSES_SHOWN = 10
 
 
-def report_text(report: "Report") -> str:
+def report_text(report: "ReportData") -> str:
     columns = [(model.name, model.generated.size, model.scores) for model in report.models]
     if report.holdout:
         columns.append(("(holdout)", report.holdout.size, report.holdout_scores))
@@ -32,7 +35,7 @@ def report_text(report: "Report") -> str:
     return "\n\n".join([*parts, *map(cell, report.notes)])
 
 
-def _table(report: "Report", columns: Sequence[tuple[str, int | None, Mapping[str, Estimate]]]) -> str:
+def _table(report: "ReportData", columns: Sequence[tuple[str, int | None, Mapping[str, Estimate]]]) -> str:
     names, sizes, scores = zip(*columns, strict=True)
     lines = [
         (name, *(_estimate(each.get(name)) for each in scores))
@@ -55,3 +58,15 @@ def _classes(model: "ModelReport") -> tuple[str, str]:
     more = f" and {len(under) - CLASSES_SHOWN} more" if under[CLASSES_SHOWN:] else ""
     expected = model.classes[0].expected_coverage
     return model.name, f"{', '.join(under[:CLASSES_SHOWN])}{more}; expected {expected:.2f}"
+
+
+def comparison_text(comparison: ComparisonData) -> str:
+    header = ("model", "score", "old", "new", "difference", "margin", "verdict")
+    lines = [
+        (*list(change.to_dict().values())[:6], change.direction or change.verdict)
+        for change in comparison.changes
+    ]
+    parts = [table_text([header, *lines]), *map(cell, comparison.notes)]
+    return "\n\n".join(
+        parts + [f"In one report only: {listing(comparison.unmatched)}"] * bool(comparison.unmatched)
+    )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastgm.evaluation.report import ClassCoverage
 from fastgm.metrics.fidelity.prdc import PRDC
+from fastgm.report.diagnosis import ClassCoverage
 
 STANDARD_ERRORS = 3
 

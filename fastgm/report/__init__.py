@@ -1,0 +1,1 @@
+"""A report as plain data: its parts, its stored form, and differences between its scores."""

@@ -1,0 +1,19 @@
+"""The scores of `evaluate`. Each comes from a `Metric`: one file here, and one line below."""
+
+from fastgm.scores import copying, fidelity, frechet, kernel_distances, likelihood, single_set
+from fastgm.scores.base import HIGHER, LOWER, Cost, Metric, Outcome, Score, option
+from fastgm.scores.registry import METRICS, register
+
+__all__ = ["HIGHER", "LOWER", "METRICS", "Cost", "Metric", "Outcome", "Score", "option", "register"]
+
+register(kernel_distances.KernelDistances)
+register(kernel_distances.CMMD)
+register(frechet.Frechet)
+register(fidelity.Balls)
+register(fidelity.NearestAccuracy)
+register(single_set.Vendi)
+register(single_set.Inception)
+register(likelihood.KullbackLeibler)
+register(likelihood.JensenShannon)
+register(likelihood.Parzen)
+register(copying.Memorization)
