@@ -59,6 +59,15 @@ def _forget(target: Any, lane: int, estimate: float) -> None:
     pass
 
 
+def take_certain(target: Any, screen: Screen, space: Workspace, tile: Tile, strip: int, hits: int) -> int:
+    """Take those of a strip's hits that need no exact distance, and return the others."""
+
+
+@implements(take_certain)
+def _none_is_certain(target: Any, screen: Screen, space: Workspace, tile: Tile, strip: int, hits: int) -> int:
+    return hits
+
+
 def screen_for(
     target: Any,
     packing: Packing,
@@ -212,6 +221,8 @@ def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
             lane_reach = like(space.values, load(screen.lanes.reach, tile.lane))
             hits &= _hits(screen, space, tile, strip, lane_reach, errors)
             space.masks[strip] = hits
+        if hits & (hits - 1):
+            hits = take_certain(screen.target, screen, space, tile, strip, hits)
         while hits:
             lane = lowest_bit(hits)
             hits &= hits - 1

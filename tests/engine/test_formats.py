@@ -8,7 +8,7 @@ from fastgm.data import as_rows
 from fastgm.engine.pairs.passes import pair_matrix, run_pass
 from fastgm.engine.pairs.pilot import Pilot
 from fastgm.engine.pairs.survey import choose_frame
-from fastgm.engine.search.nearest import count_in_balls
+from fastgm.engine.search import count_in_balls
 from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.formulas import GaussianFormula, kernel_values
 from fastgm.reductions.heap import empty_heaps, sort_heaps

@@ -1,12 +1,14 @@
 """A small float64 sample of a pass, from which to choose how to run it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.sampling import sample
+from fastgm.data.sampling import sample, sample_indices
 from fastgm.engine.pairs.passes import pair_matrix
 from fastgm.tiles.formats import FLOAT32, FLOAT64, SCREEN_FORMATS, SUM_FORMATS, Format
 from fastgm.tiles.frame import Frame
@@ -24,14 +26,18 @@ class Pilot:
 
     lanes: Rows
     rows: Rows
+    lane_indices: np.ndarray
+    row_indices: np.ndarray
     frame: Frame
     squared: np.ndarray
 
     @classmethod
     def of(cls, lanes: Rows, rows: Rows, frame: Frame) -> "Pilot":
-        lanes = sample(lanes, PILOT_LANES, seed=1)
-        rows = sample(rows, min(PILOT_ROWS, 2**20 // rows.width + 64))
-        return cls(lanes, rows, frame, pair_matrix(Packing(FLOAT64, frame), lanes, rows))
+        lane_indices = sample_indices(len(lanes), PILOT_LANES, seed=1)
+        row_indices = sample_indices(len(rows), min(PILOT_ROWS, 2**20 // rows.width + 64))
+        lanes, rows = lanes.select(lane_indices), rows.select(row_indices)
+        squared = pair_matrix(Packing(FLOAT64, frame), lanes, rows)
+        return cls(lanes, rows, lane_indices, row_indices, frame, squared)
 
     def kth_smallest(self, share: float) -> np.ndarray:
         """For each lane, the squared distance within which this share of the rows lies, copies aside."""
@@ -40,21 +46,38 @@ class Pilot:
 
     def coarsest_screen(self, squared_reach: np.ndarray) -> Packing:
         """The fastest format that rules out nearly all pairs beyond each lane's reach."""
+        reach = np.sqrt(squared_reach)
         needed = np.mean(self.squared <= squared_reach)
+        return self._coarsest(lambda errors: np.mean(self.squared <= (reach + errors) ** 2) - needed)
+
+    def coarsest_for_balls(self, lane_radii: np.ndarray, row_radii: np.ndarray) -> Packing:
+        """The fastest format that leaves few pairs too near the edge of a ball to call. Radii are squared."""
+        with np.errstate(invalid="ignore"):
+            # NaN where there is no ball.
+            to_edge = np.fmin(
+                *(np.abs(np.sqrt(self.squared) - np.sqrt(radii)) for radii in (lane_radii, row_radii))
+            )
+        return self._coarsest(lambda errors: np.mean((to_edge > 0) & (to_edge <= errors)))
+
+    def _coarsest(self, waste: Callable[[np.ndarray], Any]) -> Packing:
+        """`waste` is the share of pairs that are measured needlessly, given each pair's rounding error."""
         for format in SCREEN_FORMATS[:-1]:
             packing = Packing(format, self.frame)
             errors = packing.rows(self.rows).errors[: len(self.rows), None]
             errors = errors + packing.rows(self.lanes).errors[: len(self.lanes)]
             with np.errstate(over="ignore"):
-                limits = (np.sqrt(squared_reach) + errors.astype(np.float64) / packing.unit) ** 2
-            if np.mean(self.squared <= limits) - needed < TOLERABLE_WASTE:
-                return packing
+                # Without an 8-bit dot product, narrow integers gain less over the next format.
+                tolerable = TOLERABLE_WASTE / (2 if 0 < format.largest < 127 else 1)
+                if waste(errors.astype(np.float64) / packing.unit) < tolerable:
+                    return packing
         return Packing(FLOAT64, self.frame)
 
-    def has_many_copies(self) -> bool:
-        """Copies are equally far from every lane."""
-        fingerprints = self.squared @ np.sqrt(np.arange(2, 2 + len(self.lanes)) / 1e4)
-        return len(np.unique(fingerprints)) < 0.9 * len(self.rows)
+    def has_many_copies(self, *, among_lanes: bool = False) -> bool:
+        """Whether a tenth of the rows are copies, or a hundredth are one row. Copies have equal distances."""
+        squared = self.squared.T if among_lanes else self.squared
+        weights = np.sqrt(np.arange(2, 2 + squared.shape[1])) / 1e5
+        counts = np.unique(np.einsum("ij,j->i", squared, weights), return_counts=True)[1]
+        return bool(len(counts) < 0.9 * len(squared) or counts.max() > max(0.01 * len(squared), 3))
 
     def has_contrast(self) -> bool:
         """Whether lanes are much nearer to some rows than to most, without which a tree cannot prune."""

@@ -1,4 +1,4 @@
-"""Exact searches: nearest rows, and rows inside balls."""
+"""Exact nearest rows, by the first of several strategies that suits the search."""
 
 import functools
 import math
@@ -20,12 +20,12 @@ from fastgm.engine.pairs.survey import (
     is_small,
     lengths_of,
 )
-from fastgm.engine.search.copies import first_copies
-from fastgm.engine.search.tree import search_tree, suits_tree
+from fastgm.engine.search.balls import count_in_balls  # noqa: F401
+from fastgm.engine.search.copies import stand_ins
+from fastgm.engine.search.tree import nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.engine.tasks.settings import require_memory
-from fastgm.reductions.ball_counts import BallCounts, Balls, empty_balls
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, merge_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest, scan
@@ -77,7 +77,10 @@ def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool 
     distances are infinite.
     """
     require_memory(32 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
-    search = Search(queries, data, k, skip_copies)
+    return _run(Search(queries, data, k, skip_copies))
+
+
+def _run(search: Search) -> Heaps:
     usable = (strategy for strategy in STRATEGIES.values() if strategy.is_usable_for(search))
     return next(found for strategy in usable if (found := strategy.run(search)))
 
@@ -126,11 +129,6 @@ def _completed(search: Search, found: Heaps) -> Heaps:
     return found
 
 
-def _suits_tree(search: Search) -> bool:
-    is_narrow = suits_tree(search.queries, search.rows, search.k) and not search.skip_copies
-    return is_narrow and search.pilot.has_contrast()
-
-
 def _suits_guess(search: Search) -> bool:
     is_costly = search.k > MOST_PLAIN_K or search.pilot.is_sorted()
     return is_costly and len(search.rows) > max(4 * search.k, 2000)
@@ -139,18 +137,25 @@ def _suits_guess(search: Search) -> bool:
 def _suits_two_sets(search: Search) -> bool:
     # Symmetry halves the products but doubles the heaps of a task, which a cluster must send both ways.
     heaps_travel = settings.current().client is not None and search.rows.width < 40 * search.k
-    one_sided = (
-        STRATEGIES[name].is_usable_for(search) for name in ("distinct rows", "tree", "guessed reach")
-    )
-    return search.data is None and (search.k > MOST_PLAIN_K or heaps_travel or any(one_sided))
+    return search.data is None and (search.k > MOST_PLAIN_K or heaps_travel or _suits_guess(search))
 
 
 def _among_distinct(search: Search) -> Heaps | None:
-    if len(kept := first_copies(search.rows, search.k)) >= 0.95 * len(search.rows):
+    """Only the first k copies of a row can be chosen, and later ones have the neighbours of the next."""
+    within = search.data is None
+    kept, places = np.unique(stand_ins(search.rows, search.k + within), return_inverse=True)
+    if len(kept) > 0.995 * len(search.rows):
         return None
-    found = find_nearest(search.queries, search.rows.select(kept), search.k, skip_copies=search.skip_copies)
+    rows = search.rows.select(kept)
+    found = _run(replace(search, queries=rows) if within else replace(search, data=rows))
     filled = found.indices != NO_INDEX
     found.indices[filled] = kept[found.indices[filled]]
+    return Heaps(found.values[places], found.indices[places]) if within else found
+
+
+def _in_tree(search: Search) -> Heaps:
+    found = empty_heaps(len(search.queries), search.k)
+    nearest_in_tree(search.queries, search.data, found, skip_copies=search.skip_copies)
     return found
 
 
@@ -204,23 +209,9 @@ STRATEGIES = {
     "scan": Strategy(
         lambda s: s.data is not None and len(s.queries) <= MOST_SCANNED_QUERIES and not s.skip_copies, _scan
     ),
-    "as two sets": Strategy(_suits_two_sets, _as_two_sets),
     "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),
-    "tree": Strategy(_suits_tree, lambda s: _completed(s, search_tree(s.queries, s.rows, s.k))),
+    "tree": Strategy(lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(), _in_tree),
+    "as two sets": Strategy(_suits_two_sets, _as_two_sets),
     "guessed reach": Strategy(_suits_guess, lambda s: _completed(s, _screened(s, _guess_reach(s)))),
     "screen": Strategy(lambda _: True, _screened),
 }
-
-
-def count_in_balls(
-    first: Rows, first_squared_radii: np.ndarray, second: Rows, second_squared_radii: np.ndarray, *, k: int
-) -> tuple[Balls, Balls]:
-    """Each set's rows in the other's balls. A negative radius is no ball; a typical ball holds `k` rows."""
-    packing = Packing(FLOAT64, choose_frame(second))
-    if not is_small(len(first), len(second), second.width):
-        check_before_long_pass(first, second, packing.frame)
-        pilot = Pilot.of(first, second, packing.frame)
-        packing = pilot.coarsest_screen(pilot.kth_smallest(k / len(second)))
-    balls = empty_balls(first_squared_radii), empty_balls(second_squared_radii)
-    run_pass(BallCounts(packing, *balls), first, second, label="ball counts")
-    return balls

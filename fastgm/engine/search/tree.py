@@ -1,10 +1,7 @@
-"""In few dimensions a tree beats any scan, and in one a sorted list does.
-
-Either proposes neighbours, whose order is then settled exactly.
-"""
+"""In few dimensions a k-d tree beats any scan."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,75 +9,116 @@ from fastgm.data import Rows
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import run_tasks
-from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps
-from fastgm.tiles.exact import exact_pairs
+from fastgm.engine.tasks.runner import run_tasks, together
+from fastgm.reductions.ball_counts import BallCountsState, BallSums, empty_sums
+from fastgm.reductions.base import length
+from fastgm.reductions.heap import Heaps, empty_heaps, sort_heaps
+from fastgm.reductions.tree_walk import NearestWalk, Tree, walk
+from fastgm.simd.stored import as_stored
+from fastgm.tiles.kd_order import split_at_medians
 
-MOST_WIDTH = 6
-NEIGHBOURS_PER_TASK = 2**15
-# A tree cannot be interrupted while it is built, and it holds the rows, in float64, beside its nodes.
-MOST_ROWS, BYTES_PER_ENTRY, BYTES_PER_ROW = 2**22, 8, 24
+MOST_WIDTH, MOST_LEAF_POINTS, MOST_DEPTH = 6, 16, 64
+# With fewer queries, a scan ends before the tree is built.
+FEWEST_QUERIES = 1000
+NEIGHBOURS_PER_TASK, POINTS_PER_TASK = 2**16, 2**15
+# A tree holds the rows in float64, its boxes, and the indices that building it moves about.
+BYTES_PER_ENTRY, BYTES_PER_ROW = 12, 32
 
 
 def suits_tree(queries: Rows, data: Rows, k: int) -> bool:
-    fits = len(data) * (data.width * BYTES_PER_ENTRY + BYTES_PER_ROW) < settings.current().memory_budget
-    pays = len(queries) > 500 and len(data) > k * 2**data.width * 16 + 2000
-    return data.width <= MOST_WIDTH and len(data) <= MOST_ROWS and fits and pays
+    """Judged by shapes alone."""
+    if data.width > MOST_WIDTH:
+        return False
+    count = len(data) + (queries is not data) * min(len(queries), len(data))
+    fits = count * (data.width * BYTES_PER_ENTRY + BYTES_PER_ROW) < 2 * settings.current().memory_budget
+    return fits and len(queries) > FEWEST_QUERIES and len(data) > k * 2**data.width * 16 + 2000
 
 
-# From queries and a count to the indices of that many nearest points, nearest first.
-Proposer = Callable[[np.ndarray, int], np.ndarray]
+def nearest_in_tree(queries: Rows, data: Rows | None, found: Heaps, *, skip_copies: bool) -> None:
+    """Fill `found` in ascending order. Each query's heap starts full of its squared reach."""
+
+    def search(own: Tree, tree: Tree, first: int) -> None:
+        def task(span: slice) -> None:
+            indices = own.indices[span] + first
+            heaps = empty_heaps(length(span), k)
+            heaps.values[:] = found.values[indices, :1]
+            _walk(NearestWalk(heaps, skip_copies, span.start if data is None else -1), own, span, tree)
+            sort_heaps(heaps)
+            found.values[indices], found.indices[indices] = heaps
+
+        _in_tasks(task, len(own.points), max(NEIGHBOURS_PER_TASK // (k + 8), 1), "neighbours")
+
+    k = found.values.shape[1]
+    if data is None:
+        search(tree := _tree_of(queries), tree, 0)
+        return
+    # The queries get trees too, since those that follow each other then find the same nodes in the cache.
+    tree = _tree_of(data)
+    for part in blocks(len(queries), max(len(data), 4 * POINTS_PER_TASK)):
+        search(_tree_of(queries.section(part.start, part.stop), leaf_points=256), tree, part.start)
 
 
-def _from_tree(points: np.ndarray) -> Proposer:
-    from scipy.spatial import KDTree
+def count_in_trees(first: Rows, of_first: BallSums, second: Rows, of_second: BallSums) -> None:
+    """Fill both sets' sums. Each set walks the other's tree, so that a task writes to its own rows only."""
 
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-    return lambda queries, count: tree.query(queries, count)[1]
+    def count(own: Tree, totals: BallSums, tree: Tree, of_others: BallSums) -> None:
+        def task(span: slice) -> None:
+            indices = own.indices[span]
+            sums = empty_sums(totals.squared_radii[indices], totals.marks[:, indices])
+            _walk(BallCountsState(sums, of_others), own, span, tree)
+            totals.members[..., indices], totals.holders[..., indices] = sums.members, sums.holders
+
+        _in_tasks(task, len(own.points), NEIGHBOURS_PER_TASK // 16, "ball counts")
+
+    trees = together(
+        lambda: _tree_of(first, of_first.squared_radii), lambda: _tree_of(second, of_second.squared_radii)
+    )
+    count(trees[0], of_first, trees[1], of_second)
+    count(trees[1], of_second, trees[0], of_first)
 
 
-def _from_sorted_list(points: np.ndarray) -> Proposer:
-    values = points[:, 0].astype(np.float64)
-    order = np.argsort(values)
-    values = values[order]
-
-    def propose(queries: np.ndarray, count: int) -> np.ndarray:
-        starts = np.clip(np.searchsorted(values, queries) - count, 0, len(values) - 2 * count)
-        gaps = np.abs(values[starts + np.arange(2 * count)] - queries)
-        return order[starts + np.argsort(gaps)[:, :count]]
-
-    return propose
+def _walk(state: Any, own: Tree, span: slice, tree: Tree) -> None:
+    queries = own.points[span]
+    walk(state, queries, as_stored(queries), tree, np.empty(MOST_DEPTH, np.int64), np.empty(MOST_DEPTH))
 
 
-def search_tree(queries: Rows, data: Rows, k: int) -> Heaps:
-    """In ascending order. A query with very many ties is marked with NO_INDEX."""
-    frame, found = choose_frame(data), empty_heaps(len(queries), k)
-    for rows in (queries, data):
-        lengths_of(rows, frame)
-    points = data.read(0, len(data))
-    propose = _from_sorted_list(points) if data.width == 1 else _from_tree(points)
+def _in_tasks(task: Callable[[slice], None], count: int, size: int, label: str) -> None:
+    """The tasks are closures, so they stay in this process."""
+    run_tasks(task, blocks(count, size), lambda *_: None, label=label, total=count, amount=length)
 
-    def search(span: slice) -> None:
-        block = queries.read(span.start, span.stop)
-        # Queries that follow each other in space find the same nodes in the cache.
-        pending = np.argsort(block[:, 0])
-        for asked in (k + 1, 2 * k + 8, 8 * k + 64):
-            indices = propose(block[pending], asked)
-            squared = exact_pairs(block, points, pending.repeat(asked), indices.ravel()).reshape(
-                indices.shape
-            )
-            tied = np.flatnonzero((np.diff(squared) <= 0).any(axis=1))
-            places = np.lexsort((indices[tied], squared[tied]))
-            for part in (squared, indices):
-                part[tied] = np.take_along_axis(part[tied], places, axis=1)
-            unsettled = squared[:, -1] <= squared[:, k - 1] * (1 + 1e-13)
-            indices[unsettled] = NO_INDEX
-            found.values[span][pending], found.indices[span][pending] = squared[:, :k], indices[:, :k]
-            if not len(pending := pending[unsettled]):
-                return
 
-    size = max(NEIGHBOURS_PER_TASK // (k + 8), 1)
-    with settings.using(replace(settings.current(), client=None)):
-        spans = blocks(len(queries), size)
-        run_tasks(search, spans, lambda *_: None, label="neighbours", total=-(-len(queries) // size))
-    return found
+def _tree_of(
+    rows: Rows, squared_radii: np.ndarray | None = None, leaf_points: int = MOST_LEAF_POINTS
+) -> Tree:
+    lengths_of(rows, choose_frame(rows))
+    points, depth = rows.read(0, len(rows)).astype(np.float64), ((len(rows) - 1) // leaf_points).bit_length()
+    leaf_size = -(-len(rows) // 2**depth)
+    order, level = np.arange(leaf_size << depth), 0
+    while level < depth:
+        # One level at a time while the nodes are large, and then whole subtrees.
+        size = len(order) >> level
+        levels = 1 if size > POINTS_PER_TASK else depth - level
+
+        def split(span: slice, levels: int = levels) -> None:
+            order[span] = split_at_medians(points, order[span], levels)
+
+        _in_tasks(split, len(order), size, "building a tree")
+        level += levels
+    indices = order[order < len(rows)]
+    points, starts = points.take(indices, axis=0), np.arange(0, len(rows), leaf_size)
+
+    def of_nodes(combine: np.ufunc, values: np.ndarray, empty: float) -> np.ndarray:
+        nodes = np.full((2 << depth, *values.shape[1:]), empty)
+        nodes[1 << depth :][: len(starts)] = combine.reduceat(values, starts)
+        for first in (1 << level for level in reversed(range(depth))):
+            children = nodes[2 * first : 4 * first]
+            nodes[first : 2 * first] = combine(children[::2], children[1::2])
+        return nodes
+
+    boxes = np.stack([of_nodes(np.minimum, points, np.inf), of_nodes(np.maximum, points, -np.inf)], axis=1)
+    reaches = (
+        np.full(len(boxes), -1.0)
+        if squared_radii is None
+        else of_nodes(np.maximum, squared_radii[indices], -1.0)
+    )
+    return Tree(points, as_stored(points), indices, leaf_size, boxes, reaches)
