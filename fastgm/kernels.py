@@ -1,12 +1,12 @@
-"""The kernels that users choose between."""
+"""The kernels. Each owns its formula, its error bound, its identity (its repr) and its command-line name."""
 
 import dataclasses
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,40 +17,70 @@ LOG2_E = math.log2(math.e)
 NARROWEST = 1.5e-154
 # Each degree costs every pair a multiplication, and a base of 2 overflows float64 soon after this.
 HIGHEST_DEGREE = 1000
+# Below this, the terms of a sum may have underflowed float32.
+SMALLEST_MEAN_TERM = 1e-30
 
 
 @dataclass(frozen=True)
 class Kernel(ABC):
+    """A function k(x, y) of two rows. This is the base class, for annotations.
+
+    A kernel that states no `finest_scale` and no `relative_error` is computed in float64.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> isinstance(gm.Energy(), gm.Kernel)
+    True
+    """
+
+    command_name: ClassVar[str]
     # Whether the formula takes squared distances, or dot products.
     uses_distances: ClassVar[bool] = True
     # A kink at distance 0 magnifies rounding errors between near copies.
     has_kink: ClassVar[bool] = False
+
+    @abstractmethod
+    def formula(self, unit: float = 1.0) -> formulas.Formula:
+        """The compiled form, for rows that have been multiplied by `unit`."""
+
+    def resolved(self, width: int, median: Callable[[], float]) -> Self:
+        """With what it leaves to the data filled in, from the rows' width or their median distance."""
+        return self
+
+    def finest_scale(self, reach: float) -> float:
+        """The shortest distance over which it changes much, for rows up to `reach` apart."""
+        return 0.0
+
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray | None:
+        """Of sums whose terms have these mean magnitudes, [bandwidth, column, query], under a `Rounding`."""
+        return None
 
     @property
     def stays_precise_when_wide(self) -> bool:
         """Whether `formulas.evaluate_minus` keeps the digits of values that are all nearly equal."""
         return True
 
-    @abstractmethod
-    def formula(self, unit: float = 1.0) -> formulas.Formula:
-        """The compiled form, for rows that have been multiplied by `unit`."""
-
     def to_dict(self) -> dict[str, Any]:
+        """The class's name and the parameters, as JSON."""
         fields = {name: list(v) if isinstance(v, tuple) else v for name, v in vars(self).items()}
         return {"name": type(self).__name__, **fields}
 
 
 @dataclass(frozen=True)
 class BandwidthKernel(Kernel):
-    """`sigma` is a number, a list of them (the kernels are summed), or "median"."""
+    """A kernel of the distance over `sigma`. Its error is bounded where it equals its terms' mean."""
 
     sigma: float | Sequence[float] | str = "median"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sigma", checked_sigma(self.sigma, "median"))
 
-    def with_sigma(self, sigma: float) -> "BandwidthKernel":
-        return dataclasses.replace(self, sigma=sigma)
+    def resolved(self, width: int, median: Callable[[], float]) -> Self:
+        return dataclasses.replace(self, sigma=median() or 1.0) if self.sigma == "median" else self
+
+    def finest_scale(self, reach: float) -> float:
+        return float(np.min(self.sigma))
 
     def _inverse_sigmas(self, unit: float, power: int) -> np.ndarray:
         with np.errstate(over="ignore", divide="ignore"):
@@ -58,46 +88,131 @@ class BandwidthKernel(Kernel):
 
 
 class Gaussian(BandwidthKernel):
-    """exp(-r² / (2 sigma²))."""
+    """exp(-r² / (2 sigma²)), with r the Euclidean distance.
+
+    Parameters
+    ----------
+    sigma : float, sequence of float or "median"
+        The bandwidth. The kernels of a list are summed. "median" is the median positive distance
+        among up to 1,000 rows of the first set.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.mmd2([0, 0], [2, 2], kernel=gm.Gaussian(2)).value, 4)
+    0.7869
+    """
+
+    command_name = "gaussian"
 
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         return formulas.GaussianFormula(-LOG2_E / 2 * self._inverse_sigmas(unit, 2))
 
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
+        rates = self._inverse_sigmas(rounding.packing.unit, 2)[:, None, None] / 2
+        return rates * rounding.of_squared_distance(_nats_below_one(means) / rates)
+
 
 class Laplace(BandwidthKernel):
-    """exp(-r / sigma), with r the Euclidean distance."""
+    """exp(-r / sigma), with r the Euclidean distance.
 
-    has_kink = True
+    Parameters
+    ----------
+    sigma : float, sequence of float or "median"
+        As for `Gaussian`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.mmd2([0, 0], [2, 2], kernel=gm.Laplace(2)).value, 4)
+    1.2642
+    """
+
+    command_name, has_kink = "laplace", True
 
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         return formulas.LaplaceFormula(-LOG2_E * self._inverse_sigmas(unit, 1))
 
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
+        rates = self._inverse_sigmas(rounding.packing.unit, 1)[:, None, None]
+        distance = np.maximum(_nats_below_one(means), math.log(2)) / rates
+        return rates * rounding.of_squared_distance(distance**2) / (2 * distance)
+
 
 class InverseMultiquadric(BandwidthKernel):
-    """(1 + r² / sigma²)^(-1/2)."""
+    """(1 + r² / sigma²)^(-1/2), with r the Euclidean distance.
+
+    Parameters
+    ----------
+    sigma : float, sequence of float or "median"
+        As for `Gaussian`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.mmd2([0, 0], [4, 4], kernel=gm.InverseMultiquadric(3)).value, 4)
+    0.8
+    """
+
+    command_name = "imq"
 
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         return formulas.InverseMultiquadricFormula(self._inverse_sigmas(unit, 2))
 
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
+        # Most sensitive at r = sigma, but the error at r = 0 is magnified twice as much.
+        rates = self._inverse_sigmas(rounding.packing.unit, 2)[:, None, None]
+        return rates / 4 * (rounding.of_squared_distance(1 / rates) + rounding.of_squared_distance(0 * rates))
+
 
 @dataclass(frozen=True)
 class Energy(Kernel):
-    """-r, which makes MMD² the energy distance."""
+    """-r, with r the Euclidean distance. It makes MMD² the energy distance.
 
-    has_kink = True
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mmd2([0, 0], [3, 3], kernel=gm.Energy()).value
+    6.0
+    """
+
+    command_name, has_kink = "energy", True
 
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         return formulas.EnergyFormula(np.array([-1 / unit]))
 
+    def finest_scale(self, reach: float) -> float:
+        return math.inf
+
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
+        squared = (means * rounding.packing.unit) ** 2
+        return rounding.of_squared_distance(squared) / (2 * squared)
+
 
 @dataclass(frozen=True)
 class Polynomial(Kernel):
-    """(gamma x·y + coef0)^degree. `gamma=None` is one over the number of features."""
+    """(gamma x·y + coef0)^degree. The defaults give KID's kernel.
+
+    Parameters
+    ----------
+    degree : int
+        From 1 to 1,000.
+    gamma : float, optional
+        By default one over the number of features.
+    coef0 : float
+        Any finite number.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mmd2([0, 0], [1, 1], kernel=gm.Polynomial()).value
+    7.0
+    """
 
     degree: int = 3
     gamma: float | None = None
     coef0: float = 1
-    uses_distances = False
+    command_name, uses_distances = "polynomial", False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "degree", whole_number("degree", self.degree))
@@ -116,6 +231,25 @@ class Polynomial(Kernel):
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         assert self.gamma is not None, "resolve the kernel first"
         return formulas.PolynomialFormula(np.array([self.gamma / unit / unit]), self.coef0, self.degree)
+
+    def resolved(self, width: int, median: Callable[[], float]) -> Self:
+        return dataclasses.replace(self, gamma=self.gamma or 1 / width)
+
+    def finest_scale(self, reach: float) -> float:
+        return math.inf
+
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
+        (scale,) = self.formula(rounding.packing.unit).scales
+        return self.degree * scale * rounding.of_dot_product() / means ** (1 / self.degree)
+
+
+BY_COMMAND_NAME = {
+    kind.command_name: kind for kind in (Gaussian, Laplace, InverseMultiquadric, Polynomial, Energy)
+}
+
+
+def _nats_below_one(means: np.ndarray) -> np.ndarray:
+    return np.maximum(-np.log(np.maximum(means, SMALLEST_MEAN_TERM)), 0)
 
 
 def checked_sigma(sigma: Any, rule: str) -> float | tuple[float, ...] | str:

@@ -4,15 +4,9 @@ import argparse
 from typing import Any
 
 import fastgm as gm
+from fastgm.errors import one_of
 
 SAMPLES_HELP = "a file, FILE:KEY, a folder or a quoted glob"
-KERNELS = {
-    "gaussian": "Gaussian",
-    "laplace": "Laplace",
-    "imq": "InverseMultiquadric",
-    "polynomial": "Polynomial",
-    "energy": "Energy",
-}
 
 
 def bandwidths(text: str) -> float | list[float] | str:
@@ -39,7 +33,9 @@ def add_html_option(parser: argparse.ArgumentParser) -> None:
 
 def add_kernel_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("kernel")
-    group.add_argument("--kernel", choices=KERNELS, help="default: gaussian")
+    group.add_argument(
+        "--kernel", metavar="NAME", help="gaussian (the default), laplace, imq, polynomial or energy"
+    )
     group.add_argument("--sigma", type=bandwidths, metavar="S", help="a number, a list (1,2,4) or median")
     group.add_argument("--degree", type=int, help="of the polynomial; default: 3")
     group.add_argument("--gamma", type=float, help="of the polynomial; default: 1 / features")
@@ -51,8 +47,10 @@ def chosen_kernel(arguments: argparse.Namespace) -> Any:
     options = given(arguments, "sigma", "degree", "gamma", "coef0")
     if not options and arguments.kernel is None:
         return None
-    name = arguments.kernel or "gaussian"
-    kernel = getattr(gm, KERNELS[name])
+    from fastgm.kernels import BY_COMMAND_NAME  # Loads Numba, which `--help` must not wait for.
+
+    name = one_of("--kernel", arguments.kernel or "gaussian", BY_COMMAND_NAME)
+    kernel = BY_COMMAND_NAME[name]
     for option in options.keys() - vars(kernel()).keys():
         raise gm.InputError(f"--{option} does not apply to the {name} kernel")
     return kernel(**options)

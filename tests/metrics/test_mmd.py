@@ -131,3 +131,16 @@ def test_classes_that_take_turns(estimator, rng, monkeypatch):
     options = {"block_size": 50} if estimator == "block" else {}
     result = gm.mmd2(x, y[::-1], kernel=gm.Gaussian(2), estimator=estimator, **options)
     assert abs(result.value) < 4 * result.stderr < 0.03
+
+
+def test_a_kernel_with_no_error_bound_runs_in_float64(fast_formats, rng):
+    class Unbounded(gm.Kernel):
+        def formula(self, unit=1.0):
+            return gm.Gaussian(3).formula(unit)
+
+    x, y = rng.normal(size=(2, 300, 8))
+    assert gm.mmd2(x, y, kernel=Unbounded()).value == pytest.approx(
+        naive.mmd2(x, y, gm.Gaussian(3))[0], abs=1e-14
+    )
+    expected = naive.kernel_matrix(gm.Gaussian(3), x, y).sum(axis=1)
+    np.testing.assert_allclose(gm.kernel_sum(x, y, Unbounded()), expected, rtol=1e-13)

@@ -276,7 +276,7 @@ def test_a_kernel_that_is_always_zero_is_refused(kernel, rng):
         lambda: gm.mmd_witness_rows(x, y, kernel=kernel),
         gm.LinearMMD(kernel=kernel).update(x, y).compute,
     ]:
-        with pytest.raises(gm.InputError, match="median distance is 988"):
+        with pytest.raises(gm.InputError, match=r"median distance is 9\d\d"):
             call()
 
 

@@ -7,7 +7,7 @@ from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import pair_matrix, run_pass
 from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.sums.two_sample import (
-    PILOT_ROWS,
+    TRIAL_ROWS,
     KernelSelfSums,
     MatrixMoments,
     between_from,
@@ -62,7 +62,7 @@ def _halves(rows: Rows, packing: Packing) -> np.ndarray:
 @np.errstate(all="ignore")
 def _serves(polynomial: Kernel, x: Rows, y: Rows, packing: Packing) -> bool:
     """Whether dot products taken from these distances pass the test that a packing of their own would."""
-    ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
+    ordinary = [sample(side, TRIAL_ROWS) for side in (x, y)]
     farthest = [side.select(farthest_of(lengths_of(side, packing.frame))) for side in (x, y)]
     pilot = concatenate([*ordinary, *farthest], "the sample")
     origin = Frame(np.zeros_like(packing.frame.centre), packing.unit)

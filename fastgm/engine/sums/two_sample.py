@@ -18,14 +18,14 @@ from fastgm.engine.pairs.pilot import formats_for
 from fastgm.engine.pairs.survey import choose_frame, is_small, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.formulas import WIDE, kernel_values
-from fastgm.kernels import BandwidthKernel, Kernel
+from fastgm.kernels import Kernel
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.tiles.exact import exact_pairs
 from fastgm.tiles.formats import FLOAT32, FLOAT64
 from fastgm.tiles.packing import LONGEST, Packing
 from fastgm.tiles.sweep import Pairs
 
-PILOT_ROWS = 64
+TRIAL_ROWS = 64
 OFFSET_PAIRS = 15
 # The promise is 1% of a standard error; this leaves five standard deviations of room.
 TOLERABLE_NOISE = 0.002
@@ -169,7 +169,7 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
         or (not kernel.stays_precise_when_wide and is_wide(x, kernel))
     ):
         return exact
-    ordinary = [sample(side, PILOT_ROWS) for side in (x, y)]
+    ordinary = [sample(side, TRIAL_ROWS) for side in (x, y)]
     farthest = []
     for side in (x, y) if survey else ():
         lengths = lengths_of(side, frame)
@@ -179,9 +179,10 @@ def choose_packing(x: Rows, y: Rows, kernel: Kernel, *, survey: bool = True) -> 
     pilot = concatenate([*ordinary, *farthest], "the sample")
     truth = kernel_matrices(pilot, kernel, exact)
     # Two far rows may be near each other, and no sample is sure to hold both.
-    sigmas_out = 0.0
-    if isinstance(kernel, BandwidthKernel):
-        sigmas_out = float(lengths_of(pilot, frame).max()) / frame.unit / float(np.min(kernel.sigma))
+    reach = float(lengths_of(pilot, frame).max()) / frame.unit
+    if not (scale := kernel.finest_scale(2 * reach)):
+        return exact
+    sigmas_out = reach / scale
     careful = replace(exact, exact_when_close=kernel.has_kink or sigmas_out > INTEGER_SIGMAS)
     for format in formats_for(careful, *ordinary)[:-1]:
         if format == FLOAT32 and sigmas_out > FLOAT32_SIGMAS:

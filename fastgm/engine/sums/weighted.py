@@ -1,7 +1,5 @@
 """Weighted kernel sums for each query."""
 
-import math
-
 import numpy as np
 
 from fastgm.data import Rows
@@ -9,13 +7,10 @@ from fastgm.engine.pairs.passes import run_pass
 from fastgm.engine.pairs.pilot import formats_for
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.engine.sums.rounding import TOLERANCE, Rounding, accurately
-from fastgm.kernels import Gaussian, InverseMultiquadric, Kernel, Laplace, Polynomial
+from fastgm.kernels import SMALLEST_MEAN_TERM, Kernel
 from fastgm.reductions.weighted_sums import WeightedSums
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
-
-# Below this, terms may have underflowed float32.
-SMALLEST_MEAN_TERM = 1e-30
 
 
 def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray) -> np.ndarray:
@@ -35,7 +30,8 @@ def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray
             if rounding:
                 mass = np.abs(used).sum(axis=1, keepdims=True)
                 means = reduction.magnitudes / mass
-                errors = (means * _relative_error(kernel, means, rounding)).sum(axis=0)
+                bound = kernel.relative_error(means, rounding)
+                errors = np.inf if bound is None else (means * bound).sum(axis=0)
                 allowed = TOLERANCE * means.sum(axis=0) - TOLERANCE * SMALLEST_MEAN_TERM * len(rows) / mass
                 accurate = ((errors < allowed) | (mass == 0)).all(axis=0)
             return reduction.sums.sum(axis=0), accurate
@@ -43,25 +39,3 @@ def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray
     frame = choose_frame(data, centred=kernel.uses_distances)
     exact = Packing(FLOAT64, frame, kernel.uses_distances, kernel.has_kink)
     return largest * accurately(attempt, queries, data, exact, lambda: formats_for(exact, queries, data))
-
-
-def _relative_error(kernel: Kernel, means: np.ndarray, rounding: Rounding) -> np.ndarray:
-    """Of sums whose terms have these mean magnitudes, as [bandwidth, column, query].
-
-    The distance at which the kernel equals that mean bounds the distance of the terms that matter.
-    """
-    unit = rounding.packing.unit
-    scales = np.abs(kernel.formula(unit).scales)[:, None, None]
-    if isinstance(kernel, Polynomial):
-        return kernel.degree * scales * rounding.of_dot_product() / means ** (1 / kernel.degree)
-    halvings = np.maximum(-np.log2(np.maximum(means, SMALLEST_MEAN_TERM)), 0)
-    if isinstance(kernel, Gaussian):
-        return math.log(2) * scales * rounding.of_squared_distance(halvings / scales)
-    if isinstance(kernel, InverseMultiquadric):
-        # Most sensitive at r = sigma, but the error at r = 0 is magnified twice as much.
-        return (
-            scales / 4 * (rounding.of_squared_distance(1 / scales) + rounding.of_squared_distance(0 * scales))
-        )
-    distance = np.maximum(halvings, 1) / scales if isinstance(kernel, Laplace) else means / scales
-    moved = rounding.of_squared_distance(distance**2) / (2 * distance)
-    return math.log(2) * scales * moved if isinstance(kernel, Laplace) else moved / distance

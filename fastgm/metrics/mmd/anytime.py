@@ -5,18 +5,19 @@ import math
 import numbers
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows, concatenate
 from fastgm.data.sampling import sample
+from fastgm.engine.pairs.block_cache import PackedRows
 from fastgm.engine.pairs.plan import LANE_STEP, LEAST_TASK_WORK, work
 from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.shuffle import Fetched, picked, random_parts
 from fastgm.engine.sums.two_sample import (
-    PILOT_ROWS,
+    TRIAL_ROWS,
     MatrixMoments,
     choose_packing,
     moments_between,
@@ -28,7 +29,7 @@ from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.tally import Portion, PortionPair, Tally
 from fastgm.metrics.mmd.variance import feature_variance
-from fastgm.tiles.packing import Packed, Packing
+from fastgm.tiles.packing import Packing
 
 # Fetching and packing a row costs about as much as pairing it with several hundred.
 FEWEST_PART_ROWS, MOST_PART_ROWS = 512, 2048
@@ -49,26 +50,6 @@ class Step:
     balanced: bool
 
 
-@dataclass(frozen=True)
-class _PackedOnce(Packing):
-    """Keeps what it packs, since each part of a step is in several tiles."""
-
-    kept: dict[tuple[str, Rows, int], Packed] = field(default_factory=dict, compare=False)
-
-    def rows(self, block: Rows, start: int = 0) -> Packed:
-        return self._once("rows", block, start)
-
-    def lanes(self, block: Rows, start: int = 0) -> Packed:
-        return self._once("lanes", block, start)
-
-    def _once(self, role: str, block: Rows, start: int) -> Packed:
-        if not isinstance(block, Fetched):
-            return getattr(super(), role)(block, start)
-        if (role, block, start) not in self.kept:
-            self.kept[role, block, start] = getattr(super(), role)(block, start)
-        return self.kept[role, block, start]
-
-
 def anytime_mmd(
     x: Rows,
     y: Rows,
@@ -85,7 +66,7 @@ def anytime_mmd(
     size = _part_size(x.width)
     parts = [random_parts(len(side), math.ceil(len(side) / size), rng) for side in (x, y)]
     packing = choose_packing(x, y, kernel, survey=False)
-    reach = 2 * max(float(lengths_of(sample(side, PILOT_ROWS), packing.frame).max()) for side in (x, y))
+    reach = 2 * max(float(lengths_of(sample(side, TRIAL_ROWS), packing.frame).max()) for side in (x, y))
     tally = Tally([len(side) for side in parts], [feature_variance(side, kernel) for side in (x, y)])
     all_pairs = math.comb(len(x) + len(y), 2)
     estimates, steps, pairs, reason = (np.empty(0), np.empty(0)), 0, 0, "finished"
@@ -165,11 +146,11 @@ def _visit(kernel: Kernel, packing: Packing, reach: float, step: Step) -> list[M
         # The packing was chosen on a sample that had no row as far out as this.
         held = list(rows.values())
         packing = choose_packing(held[0], concatenate(held[1:] or held, held[-1].name), kernel)
-    packing = _PackedOnce(**vars(packing))
+    kept = {part: PackedRows(held, packing) for part, held in rows.items()}
     return [
-        moments_within(rows[left], kernel, packing)
+        moments_within(kept[left], kernel, packing)
         if left == right
-        else moments_between(rows[left], rows[right], kernel, packing)
+        else moments_between(kept[left], kept[right], kernel, packing)
         for left, right in step.tiles
     ]
 

@@ -1,6 +1,5 @@
 """Fills in what a kernel leaves to the data: the median bandwidth, and the polynomial's gamma."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastgm.engine.pairs.passes import pair_matrix
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.errors import InputError
 from fastgm.formulas import kernel_values
-from fastgm.kernels import BandwidthKernel, Gaussian, Kernel, Polynomial
+from fastgm.kernels import Gaussian, Kernel
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
 
@@ -37,14 +36,12 @@ def resolve_kernel(kernel: Kernel | None, reference: Rows, other: Rows | None = 
     kernel = Gaussian() if kernel is None else kernel
     if not isinstance(kernel, Kernel):
         raise InputError(f"kernel must be a kernel such as fastgm.Gaussian(2.0), not {kernel!r}")
-    if isinstance(kernel, Polynomial) and kernel.gamma is None:
-        return dataclasses.replace(kernel, gamma=1 / reference.width)
-    if isinstance(kernel, BandwidthKernel) and kernel.sigma == "median":
-        median = float(reference.work(MedianDistance()).value)
-        if not median and other is not None:
-            median = _pooled_median(reference, other)
-        return kernel.with_sigma(median or 1.0)
-    return kernel
+    return kernel.resolved(
+        reference.width,
+        lambda: (
+            float(reference.work(MedianDistance()).value) or _pooled_median(reference, other or reference)
+        ),
+    )
 
 
 def refuse_too_narrow(value: float, kernel: Kernel, x: Rows, y: Rows) -> None:
