@@ -30,6 +30,13 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--features", metavar="NAME", help="default: auto; see fastgm features --help")
     group.add_argument("--device", help="for an encoder, such as cuda; default: cpu")
     group.add_argument("--weights", metavar="PATH", help="local weights for the encoder")
+    group.add_argument(
+        "--column",
+        dest="columns",
+        action="append",
+        metavar="NAME=TYPE",
+        help="the type of a table's column: number, category, boolean, date, a date format, or skip",
+    )
     group = parser.add_argument_group("metrics")
     names = dict.fromkeys([*owners(), *METRICS])
     group.add_argument(
@@ -71,7 +78,16 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
 def evaluation_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only those that were typed, so that a reference's own can stand for the rest."""
     options = given(
-        arguments, "features", "device", "weights", "metrics", "baseline", "findings", "rng", *_flags()
+        arguments,
+        "features",
+        "device",
+        "weights",
+        "columns",
+        "metrics",
+        "baseline",
+        "findings",
+        "rng",
+        *_flags(),
     )
     of_estimator = given(arguments, *MMD_OPTIONS)
     (of_estimator if options.get("estimator") == "anytime" else options).update(

@@ -1,6 +1,6 @@
 """The scores of `evaluate`. Each comes from a `Metric`: one file here, and one line below."""
 
-from fastgm.scores import copying, fidelity, frechet, kernel_distances, likelihood, single_set
+from fastgm.scores import columns, copying, fidelity, frechet, kernel_distances, likelihood, single_set
 from fastgm.scores.base import HIGHER, LOWER, Cost, Metric, Outcome, Score, option
 from fastgm.scores.registry import METRICS, register
 
@@ -10,6 +10,7 @@ register(kernel_distances.KernelDistances)
 register(kernel_distances.CMMD)
 register(frechet.Frechet)
 register(fidelity.Balls)
+register(columns.Columns)
 register(fidelity.NearestAccuracy)
 register(single_set.Vendi)
 register(single_set.Inception)

@@ -56,7 +56,7 @@ def count_totals(values: np.ndarray) -> int:
     """The number of columns whose last value is the sum of two or more values above it."""
     with np.errstate(over="ignore", invalid="ignore"):
         equal = np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-6, atol=0) & (values[-1] != 0)
-    return sum(np.count_nonzero(values[:-1, column]) > 1 for column in np.flatnonzero(equal))
+    return sum(int(np.count_nonzero(values[:-1, column]) > 1) for column in np.flatnonzero(equal))
 
 
 def _decode(

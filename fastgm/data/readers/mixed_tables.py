@@ -1,0 +1,231 @@
+"""Tables whose columns may hold anything, read a batch of rows at a time: files, data frames and arrays."""
+
+import functools
+import glob
+import itertools
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastgm.data.readers.columns import feature_columns, label_column, split_terms
+from fastgm.data.readers.delimited import TextTable
+from fastgm.data.readers.objects import _holds_lists, is_table
+from fastgm.data.readers.paths import find_files, format_of, is_paths
+from fastgm.data.reading import reading
+from fastgm.data.rows import Rows
+from fastgm.data.sources import as_rows
+
+# Part of a column: an array of numbers or of datetime64[us], or text in which anything else is spelled out.
+Values: TypeAlias = np.ndarray | Sequence[str]
+
+BATCH_CELLS = 1 << 18
+PARQUET_BATCH_CELLS = 1 << 21
+
+
+class Shard(ABC):
+    """One file, data frame or array."""
+
+    name: str
+    # Those that the user chose, without a saved index. Without a header they are "0", "1", ...
+    columns: list[str]
+    # Columns whose own type says that they hold categories, or a list of numbers in each row.
+    categorical: Sequence[str] = ()
+    vectors: Sequence[str] = ()
+    is_text = False
+    decimal_comma = False
+
+    @property
+    def is_named(self) -> bool:
+        return self.columns != list(map(str, range(len(self.columns))))
+
+    @abstractmethod
+    def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
+        """The values of these columns, in order, for a bounded number of rows at a time."""
+
+
+def is_mixed_table(source: Any) -> bool:
+    """Whether `source` is CSV or Parquet files, a data frame, or a list of data frames."""
+    if is_paths(source):
+        return all(format_of(path) in ("text", "parquet") for path, _ in find_files(source))
+    return all(is_table(each) and not isinstance(each, Rows) for each in _listed(source))
+
+
+def open_shards(source: Any, name: str) -> list[Shard]:
+    """Anything but tables is read as plain numbers. `name` is the argument's."""
+    if isinstance(source, np.ndarray) and source.ndim == 2 and not np.ma.is_masked(source):
+        return [_FrameShard(name, {str(index): column for index, column in enumerate(source.T)})]
+    if not is_mixed_table(source):
+        return [_NumberShard(as_rows(source, name))]
+    shards: list[Shard] = []
+    if is_paths(source):
+        for path, selector in find_files(source):
+            with reading(str(path)):
+                shards.append((_TextShard if format_of(path) == "text" else _ParquetShard)(path, selector))
+        return shards
+    for number, frame in enumerate(frames := _listed(source)):
+        part = name if len(frames) == 1 else f"{name}[{number}]"
+        with reading(part):
+            keys = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+            chosen = feature_columns(part, list(map(str, keys)))
+            shards.append(_FrameShard(part, {str(keys[index]): frame[keys[index]] for index in chosen}))
+    return shards
+
+
+def column_names(source: Any, name: str) -> list[str]:
+    return open_shards(source, name)[0].columns
+
+
+def column_values(source: Any, name: str, column: str | None = None) -> list[str | None]:
+    """One column as text, with None where a cell is empty or null. By default, the table's only column."""
+    texts: list[str | None] = []
+    for shard in open_shards(source, name):
+        chosen = shard.columns[label_column(shard.name, shard.columns, column)]
+        # In a text file, "None" and "NA" may be what a model wrote.
+        absent = {""} if shard.is_text else {"", "nan", "<NA>", "NaT"}
+        with reading(shard.name):
+            for (values,) in shard.batches([chosen]):
+                texts += [None if text in absent else text for text in map(str, values)]
+    return texts
+
+
+def _listed(source: Any) -> Sequence[Any]:
+    return source if isinstance(source, list | tuple) and source else [source]
+
+
+def _plain(array: np.ndarray) -> Values:
+    """From any library's array, which is masked or holds None, NaN or NaT where a value is missing."""
+    if np.ma.is_masked(array):
+        kind = array.dtype.kind
+        blank = np.nan if kind == "f" else np.array("NaT", array.dtype) if kind in "mM" else None
+        array = np.where(np.ma.getmaskarray(array), blank, np.ma.getdata(array))  # type: ignore[arg-type]
+    array = np.asarray(array)
+    if array.ndim > 1 or array.dtype.kind not in "iufmM":
+        return ["" if value is None else str(value) for value in array.tolist()]
+    if array.dtype.kind in "mM":
+        return array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array.astype("datetime64[us]")
+    if array.dtype == np.float32:
+        # As a CSV would spell them, so that a model's 0.1 equals the real table's.
+        distinct, inverse = np.unique(array, return_inverse=True)
+        return distinct.astype(str).astype(np.float64)[inverse]
+    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+class _TextShard(Shard):
+    is_text = True
+
+    def __init__(self, path: Path, selector: str | None) -> None:
+        self.table = table = TextTable(path, selector)
+        self.name = table.name
+        self.indices = {table.columns[i]: i for i in feature_columns(self.name, table.columns, table.terms)}
+        self.columns = list(self.indices)
+
+    @property
+    def is_named(self) -> bool:
+        return self.table.has_header and super().is_named
+
+    @functools.cached_property
+    def decimal_comma(self) -> bool:  # type: ignore[override]
+        return self.table.has_decimal_commas(self.indices.values())
+
+    def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
+        width = self.table.width
+        with closing(self.table.rows()) as rows:
+            # One flat list, since the garbage collector would keep visiting a list for each row.
+            while cells := list(itertools.chain.from_iterable(itertools.islice(rows, _batch_rows(width)))):
+                yield [cells[self.indices[column] :: width] for column in columns]
+
+
+class _FrameShard(Shard):
+    """Columns of pandas, Polars, Arrow or NumPy."""
+
+    def __init__(self, name: str, series: dict[str, Any]) -> None:
+        self.name, self.series, self.columns = name, series, list(series)
+        kinds = {key: str(getattr(each, "dtype", None) or each.type).lower() for key, each in series.items()}
+        self.categorical = [
+            key for key, kind in kinds.items() if kind.startswith(("categor", "enum", "dict"))
+        ]
+        self.vectors = [key for key in series if _holds_lists(self._slice(key, 0, 32))]
+
+    def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
+        step = _batch_rows(len(columns))
+        for start in range(0, len(self.series[columns[0]]), step):
+            yield [_plain(self._slice(column, start, start + step)) for column in columns]
+
+    def _slice(self, column: str, start: int, stop: int) -> np.ndarray:
+        part = getattr(self.series[column], "iloc", self.series[column])[start:stop]
+        if hasattr(getattr(part, "type", None), "index_type"):
+            part = part.cast(part.type.value_type)  # Arrow's dictionaries lose their nulls in NumPy.
+        return np.asarray(part)
+
+
+class _NumberShard(Shard):
+    def __init__(self, rows: Rows) -> None:
+        self.name, self.rows = rows.name, rows
+        self.columns = list(rows.columns or map(str, range(rows.width)))
+
+    def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
+        step, place = _batch_rows(self.rows.width), {name: i for i, name in enumerate(self.columns)}
+        for start in range(0, len(self.rows), step):
+            block = self.rows.read(start, min(start + step, len(self.rows)))
+            yield [_plain(block[:, place[column]]) for column in columns]
+
+
+class _ParquetShard(Shard):
+    """Through DuckDB, which needs no extra."""
+
+    SOURCE = "read_parquet($path, hive_partitioning = false)"
+
+    def __init__(self, path: Path, selector: str | None) -> None:
+        self.name, self.parameters = str(path), {"path": glob.escape(str(path.absolute()))}
+        with _connect() as connection:
+            described = connection.execute(f"describe from {self.SOURCE}", self.parameters).fetchall()
+            query = "select decode(value) from parquet_kv_metadata($path) where key = 'pandas'"
+            found = connection.execute(query, self.parameters).fetchone()
+            query = f"select count(*) from {self.SOURCE}"
+            (self.count,) = connection.execute(query, self.parameters).fetchone()
+        self.types: dict[str, str] = {name: kind for name, kind, *_ in described}
+        terms, index = split_terms(selector), json.loads(found[0]).get("index_columns", []) if found else []
+        names = [name for name in self.types if name not in index or name in terms]
+        self.columns = [names[position] for position in feature_columns(self.name, names, terms)]
+        self.vectors = [
+            name for name in self.columns if self.types[name].endswith("]") and _is_numeric(self.types[name])
+        ]
+
+    def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
+        selected = ", ".join(f"{self._expression(column)} as c{i}" for i, column in enumerate(columns))
+        step = max(1, PARQUET_BATCH_CELLS // len(columns))
+        with _connect() as connection:
+            for start in range(0, self.count, step):
+                query = f"select {selected} from {self.SOURCE} limit {step} offset {start}"
+                yield list(map(_plain, connection.execute(query, self.parameters).fetchnumpy().values()))
+
+    def _expression(self, column: str) -> str:
+        quoted, kind = '"' + column.replace('"', '""') + '"', self.types[column]
+        if kind.endswith("]") or not (_is_numeric(kind) or kind.startswith(("DATE", "TIMESTAMP"))):
+            return f"{quoted}::varchar"
+        if kind.startswith(("DATE", "TIMESTAMP")):
+            return f"make_timestamp(epoch_us({quoted}))"
+        return f"{quoted}::double" if kind.startswith("DECIMAL") else quoted
+
+
+def _is_numeric(kind: str) -> bool:
+    return kind.partition("[")[0].endswith(("INT", "INTEGER", "FLOAT", "DOUBLE")) or kind.startswith(
+        "DECIMAL"
+    )
+
+
+def _batch_rows(width: int) -> int:
+    return max(64, BATCH_CELLS // width)
+
+
+def _connect() -> Any:
+    import duckdb
+
+    limits: dict[str, Any] = {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config=limits | offline).execute("set enable_progress_bar = false")

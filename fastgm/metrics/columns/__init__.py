@@ -1,0 +1,1 @@
+"""Scores and tests for each column, and for each pair of columns."""
