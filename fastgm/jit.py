@@ -21,7 +21,7 @@ import fastgm
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every source that compiled code can call. An edit retires the cached code of the modules that import it.
-COMPILED_SOURCES = ("jit.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
+COMPILED_SOURCES = ("jit*.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
 _PACKAGE = Path(__file__).parent
 # By module name. Read now: the files could change on disk before the first call.
 _sources = {
@@ -31,8 +31,14 @@ _sources = {
 }
 
 # Compiled code never allocates, so it needs no reference counts, whose atomics threads would fight over.
-_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+# Add a release of Numba once the tests pass with it. Any other compiles the same code, in twice the time.
+CHECKED_NUMBA_RELEASES = ("0.68.",)
+if numba.__version__.startswith(CHECKED_NUMBA_RELEASES):
+    from fastgm.jit_pipeline import EntryCompiler, InnerCompiler
+
+    _OPTIONS["pipeline_class"], _INNER_OPTIONS["pipeline_class"] = EntryCompiler, InnerCompiler
 _announcements: list[Callable[[], None]] = []
 _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
 
@@ -72,7 +78,7 @@ def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[
         if hook not in _bodies:
             bodies = _bodies[hook] = {}
 
-            @overload(hook, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
+            @overload(hook, jit_options=_INNER_OPTIONS | {"forceinline": True}, strict=False)
             def choose(*arguments: Any) -> Callable[..., Any] | None:
                 return bodies.get(arguments[0].instance_class) or bodies.get(None)
 
@@ -108,7 +114,7 @@ def _imported_by(module: str) -> list[str]:
     return [name for name in _sources if name in text or f"from {name.rpartition('.')[0]} import" in text]
 
 
-def source_digest(modules: Iterable[str] = _sources) -> str:
+def _source_digest(modules: Iterable[str]) -> str:
     """A hash of these modules and all that they import. KeyError for one that is no compiled source."""
     reached = list(set(modules))
     for module in reached:
@@ -164,6 +170,6 @@ class _DiskCache:
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         modules = [self.function.__module__, *_modules_selected_by(getattr(signature, "args", signature))]
-        key = f"{signature} {sorted(set(modules))} {codegen.magic_tuple()} {source_digest(modules)}"
+        key = f"{signature} {sorted(set(modules))} {codegen.magic_tuple()} {_source_digest(modules)}"
         name = f"{self.function.__module__}.{self.function.__name__.strip('<>')}"
         return cache_folder() / f"{name}-{xxhash.xxh3_128_hexdigest(key.encode())}.nbc"

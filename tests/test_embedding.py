@@ -184,6 +184,11 @@ def test_a_change_to_numbas_private_cache_interface_only_costs_compiling(tmp_pat
     assert len(announced) == 2
 
 
+def test_an_unchecked_release_of_numba_compiles_with_its_own_pipeline(tmp_path):
+    code = f"import numba, sys; numba.__version__ = '9.0.0'\n{CHEAP_CALL}print('fastgm.jit_pipeline' in sys.modules)"
+    assert words_from(python(code, NUMBA_CACHE_DIR=tmp_path)) == ["compiled", "25.0", "False"]
+
+
 @posix_only
 def test_a_read_only_install_with_no_home(install, tmp_path):
     # Permissions do not stop root, but nobody can make a folder where a file is.

@@ -1,0 +1,69 @@
+"""Numba's compiler, less the work that fastgm's code does not need.
+
+Numba optimises every function three times and makes machine code of it, even if it is only ever
+inlined. Here that is done once, for each entry point with all that it calls, which halves the wait on
+first use. It rests on Numba's internals, so `jit` uses it only with releases that it was checked against.
+"""
+
+import gc
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core import codegen, compiler
+
+
+class _EntryLibrary(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            # The wrapper that unpacks Python's arguments is long, and runs once a call.
+            if function.name.startswith("_ZN7cpython"):
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InnerLibrary(_EntryLibrary):
+    """Stays as IR, to be linked into its callers."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        # Without machine code, there is no variable to which Numba could write the function's environment.
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class EntryCompiler(compiler.Compiler):
+    """For functions that Python calls."""
+
+    library_class = _EntryLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        # Compiling makes millions of objects and little garbage.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+class InnerCompiler(EntryCompiler):
+    """For functions that only compiled code calls."""
+
+    library_class = _InnerLibrary
