@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from fastgm.simd.building import call, suffix
+from fastgm.simd.building import call, constant, suffix
 
 # Takes a builder, an accumulator, a register of lanes and a broadcast row; returns the new accumulator.
 Step = Callable[[Any, Any, Any, Any], Any]
@@ -23,6 +23,8 @@ class DotStep:
     largest: int
     # Added to every entry of a lane, where the instruction needs that operand unsigned.
     lane_bias: int = 0
+    # If not 0, `emit` keeps two int16 totals in each word, and they can take only this many steps.
+    narrow_steps: int = 0
 
 
 def _bits(words: Any) -> int:
@@ -64,6 +66,17 @@ def _pmaddwd(builder: Any, total: Any, lanes: Any, row: Any) -> Any:
     return builder.add(total, call(builder, name, total.type, *_split(builder, 16, lanes, row)))
 
 
+def _pmaddubsw(builder: Any, totals: Any, lanes: Any, row: Any) -> Any:
+    (halves,) = _split(builder, 16, totals)
+    products = call(builder, "llvm.x86.avx2.pmadd.ub.sw", halves.type, *_split(builder, 8, lanes, row))
+    return builder.bitcast(builder.add(halves, products), totals.type)
+
+
+def add_narrow_totals(builder: Any, total: Any, narrow: Any) -> Any:
+    """Adds both int16 halves of each word of `narrow` to the word's int32 total."""
+    return _pmaddwd(builder, total, narrow, constant(total.type, 0x0001_0001))
+
+
 def _sdot(builder: Any, total: Any, lanes: Any, row: Any) -> Any:
     operands = _split(builder, 8, lanes, row)
     name = f"llvm.aarch64.neon.sdot.{suffix(total.type)}.{suffix(operands[0].type)}"
@@ -71,6 +84,9 @@ def _sdot(builder: Any, total: Any, lanes: Any, row: Any) -> Any:
 
 
 VPDPBUSD = DotStep(functools.partial(_vnni, "vpdpbusd", 8), largest=127, lane_bias=128)
-VPDPWSSD = DotStep(functools.partial(_vnni, "vpdpwssd", 16), largest=32767)
+# No total can saturate. LLVM splits the plain instruction in two for Intel's processors, but not this one.
+VPDPWSSDS = DotStep(functools.partial(_vnni, "vpdpwssds", 16), largest=32767)
 PMADDWD = DotStep(_pmaddwd, largest=32767)
+# Four steps of two products, each at most 90 x 45, fit int16. Widening after every step is slower than int16.
+PMADDUBSW = DotStep(_pmaddubsw, largest=45, lane_bias=45, narrow_steps=4)
 SDOT = DotStep(_sdot, largest=127)

@@ -4,6 +4,8 @@ All of them share one contract. `rows.values` is row-major. `lanes.values` is a 
 each of WIDTH rows transposed a word at a time; a word is one float, two int16 or four int8.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -20,9 +22,11 @@ from fastgm.simd.building import (
     splat,
     store_to,
 )
-from fastgm.simd.dot_steps import Step
+from fastgm.simd.dot_steps import Step, add_narrow_totals
 from fastgm.simd.processor import GROUP, INSTRUCTIONS, WIDTH
 
+# Stack slots, which LLVM turns into registers, by row and first lane.
+Accumulators = dict[tuple[int, int], Any]
 # Floats are added up this many at a time. Equal terms all round the same way, so a long sum would drift.
 FLOAT_CHUNK = 64
 
@@ -85,23 +89,35 @@ class Emitter:
             if self.is_integer:
                 self.emit_steps(step, lanes, INT64(0), self.steps)
                 continue
-            with cgutils.for_range_slice(self.builder, INT64(0), self.steps, INT64(FLOAT_CHUNK)) as (
-                start,
-                _,
-            ):
-                stop = self.builder.add(start, INT64(FLOAT_CHUNK))
-                is_last = self.builder.icmp_signed(">", stop, self.steps)
-                self.emit_steps(step, lanes, start, self.builder.select(is_last, self.steps, stop))
+            with self.chunks(INT64(0), self.steps, FLOAT_CHUNK) as (start, stop):
+                self.emit_steps(step, lanes, start, stop)
 
-    def emit_steps(self, step: Step, lanes: range, start: Any, stop: Any) -> None:
+    @contextmanager
+    def chunks(self, start: Any, stop: Any, size: int) -> Iterator[tuple[Any, Any]]:
+        """A loop over the steps from `start` to `stop`, `size` at a time."""
         builder = self.builder
+        with cgutils.for_range_slice(builder, start, stop, INT64(size)) as (first, _):
+            end = builder.add(first, INT64(size))
+            yield first, builder.select(builder.icmp_signed(">", end, stop), stop, end)
+
+    def accumulate(self, step: Step, accumulators: Accumulators, start: Any, stop: Any) -> None:
+        """Add the steps from `start` to `stop` to the accumulators."""
+        if not (self.dot_step and self.dot_step.narrow_steps):
+            self._loop(step, accumulators, start, stop)
+            return
+        builder = self.builder
+        with self.chunks(start, stop, self.dot_step.narrow_steps) as chunk:
+            narrow = {place: cgutils.alloca_once_value(builder, self.vector(None)) for place in accumulators}
+            self._loop(step, narrow, *chunk)
+            for place, slot in accumulators.items():
+                builder.store(
+                    add_narrow_totals(builder, builder.load(slot), builder.load(narrow[place])), slot
+                )
+
+    def _loop(self, step: Step, accumulators: Accumulators, start: Any, stop: Any) -> None:
+        builder, lanes = self.builder, sorted({lane for _, lane in accumulators})
         panel, group = self.words(self.lanes, self.lane_start), self.words(self.rows, self.row_start)
         rows = [self.offset(group, builder.mul(INT64(row), self.steps)) for row in range(GROUP + 1)]
-        accumulators = {
-            (row, lane): cgutils.alloca_once_value(builder, self.initial(row))
-            for row in range(GROUP)
-            for lane in lanes
-        }
         with cgutils.for_range(builder, stop, start=start) as loop:
             # Six short interleaved streams defeat the hardware's prefetcher.
             prefetch_from(builder, self.offset(rows[GROUP], builder.mul(loop.index, INT64(GROUP))))
@@ -112,6 +128,15 @@ class Emitter:
                 for lane, vector in vectors.items():
                     slot = accumulators[row, lane]
                     builder.store(step(builder, builder.load(slot), vector, word), slot)
+
+    def emit_steps(self, step: Step, lanes: range, start: Any, stop: Any) -> None:
+        builder = self.builder
+        accumulators = {
+            (row, lane): cgutils.alloca_once_value(builder, self.initial(row))
+            for row in range(GROUP)
+            for lane in lanes
+        }
+        self.accumulate(step, accumulators, start, stop)
         for (row, lane), slot in accumulators.items():
             value, target = builder.load(slot), self.offset(self.output, row * WIDTH + lane)
             if self.is_integer:

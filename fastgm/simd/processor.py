@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import llvmlite.binding as llvm
 from numba.core import codegen, config
 
-from fastgm.simd.dot_steps import PMADDWD, SDOT, VPDPBUSD, VPDPWSSD, DotStep
+from fastgm.simd.dot_steps import PMADDUBSW, PMADDWD, SDOT, VPDPBUSD, VPDPWSSDS, DotStep
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class InstructionSet:
 
 _AVX2 = frozenset({"avx2", "f16c", "fma"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
-_VNNI = {"int8": VPDPBUSD, "int16": VPDPWSSD}
+_VNNI = {"int8": VPDPBUSD, "int16": VPDPWSSDS}
 # The first that the processor can run is used.
 INSTRUCTION_SETS = (
     InstructionSet("AVX-512 VNNI", _AVX512 | {"avx512vnni"}, 512, 4, _VNNI),
     InstructionSet("AVX-512", _AVX512, 512, 4, {"int16": PMADDWD}),
     InstructionSet("AVX2 VNNI", _AVX2 | {"avxvnni"}, 256, 2, _VNNI),
-    InstructionSet("AVX2", _AVX2, 256, 2, {"int16": PMADDWD}),
+    InstructionSet("AVX2", _AVX2, 256, 2, {"int8": PMADDUBSW, "int16": PMADDWD}),
     InstructionSet("NEON dot product", frozenset({"neon", "dotprod"}), 128, 4, {"int8": SDOT}),
     InstructionSet("NEON", frozenset({"neon"}), 128, 4),
     InstructionSet("generic", frozenset(), 128, 2, converts_float16=False),
@@ -66,7 +66,7 @@ def enabled_features() -> frozenset[str]:
 
 
 _FEATURES = enabled_features()
-INSTRUCTIONS = LEVEL = next(kind for kind in INSTRUCTION_SETS if kind.features <= _FEATURES)
+INSTRUCTIONS = next(kind for kind in INSTRUCTION_SETS if kind.features <= _FEATURES)
 
 # A micro-kernel pairs GROUP rows with WIDTH lanes.
 GROUP = 6
