@@ -16,7 +16,7 @@ from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import open_reference
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, EncoderState, Items
-from fastgm.features.choose import choose_encoder, rereadable, restore_encoder
+from fastgm.features.choose import choose_encoder, fits_state, rereadable, restore_encoder
 from fastgm.features.raw import RowItems
 from fastgm.report.model import SetSummary
 from fastgm.scores.sets import ScoredSet
@@ -33,13 +33,11 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
         source = rereadable(source, name)
         return open_set(source, name, choose_encoder(source, features, **choices), labels), {}
     made, rows = opened[0].made, opened[1]
-    if (features not in ("auto", made.encoder["name"]) and not callable(features)) or choices.pop(
-        "columns"
-    ) is not None:
+    if choices.pop("columns") is not None or not fits_state(features, made.encoder):
         raise InputError(
             f"the reference {name} has {made.encoder['name']} features; make another for other ones"
         )
-    encoder = restore_encoder(EncoderState(made.encoder, made.encoder_arrays), **choices)
+    encoder = restore_encoder(EncoderState(made.encoder, made.encoder_arrays), features=features, **choices)
     # Features outlast the files that they came from, but pictures and columns need those.
     items = (
         encoder.open(made.samples, name)
@@ -48,7 +46,7 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
     )
     if items.kind == "rows":
         items.fingerprint = made.items_fingerprint
-    elif getattr(items, "fingerprint", None) != made.items_fingerprint or len(items) != len(rows):
+    elif items.fingerprint != made.items_fingerprint or len(items) != len(rows):
         raise InputError(f"the samples of the reference {name} have changed; make the reference again")
     reopen = _reopener(source, name, encoder)
     return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
@@ -96,7 +94,7 @@ def named_sources(generated: Any, real: ScoredSet) -> dict[str, Callable[[], Any
 
 
 def summary_of(scored: ScoredSet) -> SetSummary:
-    fingerprint = getattr(scored.items, "fingerprint", None)
+    fingerprint = scored.items.fingerprint
     if fingerprint is None:
         moments = None if len(scored) else scored.items.moments
         fingerprint = sampled_fingerprint(moments.mean if moments else scored.rows)

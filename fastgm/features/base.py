@@ -8,13 +8,14 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 
-Kind: TypeAlias = Literal["rows", "images", "texts", "table"]
-# JSON values, equal just when two sets of features can be compared. It holds none of the user's data.
+# "rows" are features already; "arrays" are numbers that a function has still to encode.
+Kind: TypeAlias = Literal["rows", "arrays", "images", "texts", "table"]
+# JSON values, equal just when two sets of features can be compared. None of them is the user's data.
 Recipe: TypeAlias = dict[str, Any]
 
 
 class Items(ABC):
-    """One set of samples, opened and checked but not encoded."""
+    """One set of samples, listed but not yet encoded."""
 
     kind: Kind
     name: str
@@ -24,6 +25,8 @@ class Items(ABC):
     notes: tuple[str, ...] = ()
     # Stored moments of this set's features, which the Fréchet distance uses in place of the rows'.
     moments: MeanAndCovariance | None = None
+    # A hash of the items in order, such as the images' files. None where the encoded rows identify the set.
+    fingerprint: str | None = None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -62,17 +65,22 @@ class Encoder(ABC):
     """One way from items to rows, which every set of an evaluation goes through."""
 
     name: str
+    # What it is for, even where a set comes as features.
+    kind: Kind
     # Sentences for the report, on what was decided from the real set.
     notes: tuple[str, ...] = ()
 
     @property
     @abstractmethod
     def recipe(self) -> Recipe:
-        """Its "name" is the encoder's."""
+        """It always has a "name"."""
 
     @abstractmethod
     def open(self, source: Any, name: str) -> Items:
         """Read `source` once at most, and refuse what cannot be encoded. `name` is the argument's."""
+
+    def check(self, items: Any) -> None:  # noqa: B027
+        """Name any unreadable file now. Call it on every set before encoding the first."""
 
     @abstractmethod
     def encode(self, items: Any) -> Rows:

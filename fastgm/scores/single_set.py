@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import fastgm as gm
-from fastgm.scores.base import HIGHER, Cost, Metric, Outcome, Score, moments
+from fastgm.scores.base import HIGHER, Cost, Metric, Outcome, Score, Unavailable, moments
 
 if TYPE_CHECKING:
     from fastgm.scores.sets import ScoredSet
@@ -33,6 +33,14 @@ class Inception(Metric):
             "Inception Score", "For class logits: confident and varied is high.", HIGHER, ("n_generated",)
         )
     }
+
+    def check(self, scored: ScoredSet) -> None:
+        super().check(scored)
+        # A user's own rows or function may be logits. Other features are not, and would score nonsense.
+        name = scored.encoder.recipe["name"]
+        if name not in ("raw", "function") and scored.encoder.logits(scored.layout.section(0, 1)) is None:
+            cause = "its weights cannot be loaded" if name == "inception" else f"{name} has no classifier"
+            raise Unavailable(f"the Inception Score needs logits or features inception, but {cause}")
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         logits = generated.encoder.logits(generated.rows) or generated.rows

@@ -1,4 +1,4 @@
-"""The processor, code paths, threads and cache that fastgm uses here."""
+"""The processor, code paths, threads and caches that fastgm uses here."""
 
 import argparse
 import platform
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fastgm.engine.tasks import settings
+    from fastgm.features import cache
     from fastgm.jit import cache_folder
     from fastgm.simd.processor import INSTRUCTIONS, PROCESSOR_NAME
     from fastgm.tiles.formats import SCREEN_FORMATS, SUM_FORMATS
@@ -30,6 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
         "memory_budget_mb": settings.current().memory_budget // settings.MEGABYTE,
         "cache": str(cache_folder()),
         "cached_functions": len(list(cache_folder().glob("*.nbc"))),
+        "feature_cache": str(cache.cache_folder() or "off"),
+        "feature_cache_bytes": cache.cache_bytes(),
     }
     if arguments.json:
         return print_json(facts)

@@ -1,0 +1,164 @@
+"""The encoder that calls a function of the user's. Nothing is cached: a function may change unseen."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+import xxhash
+
+from fastgm.data import Rows
+from fastgm.data.fingerprints import fingerprint_of
+from fastgm.data.readers.objects import to_array
+from fastgm.data.rows import is_real
+from fastgm.engine.tasks.progress import progress_bar
+from fastgm.errors import InputError
+from fastgm.features.base import Encoder, EncoderState, Items, Kind, Recipe
+from fastgm.features.contents import ContentItems, for_each
+from fastgm.features.encoded_rows import EncodedRows, empty_features
+from fastgm.features.feature_files import require_same_recipe
+from fastgm.features.images import ImageArray
+from fastgm.features.raw import RowItems
+from fastgm.features.sources import open_items
+
+BATCH_SIZE = 64
+PROBE_TEXTS = ["A first sentence.", "And then a second, longer one."]
+
+
+class ArrayItems(RowItems):
+    """Rows of numbers that are not yet features."""
+
+    kind = "arrays"
+
+    @functools.cached_property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return fingerprint_of(self.rows)
+
+
+class FunctionEncoder(Encoder):
+    """The function gets a list of strings, part of an array as it is stored, or uint8 (n, y, x, RGB)."""
+
+    name = "function"
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+        # One sample as the first set gave it, without its values: None for texts.
+        self._sample: np.ndarray | None = None
+        self._layout: str | None = None
+
+    @property
+    def kind(self) -> Kind:  # type: ignore[override]
+        return "texts" if self._layout == "texts" else "images" if self._layout == "RGB images" else "arrays"
+
+    @property
+    def recipe(self) -> Recipe:
+        named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
+        code = getattr(self.function, "__code__", None)
+        # Every lambda has the same name. Nested code would show its address.
+        parts = code and (
+            code.co_code,
+            code.co_names,
+            [c for c in code.co_consts if not hasattr(c, "co_code")],
+        )
+        digest = {"code": xxhash.xxh3_64_hexdigest(repr(parts).encode())} if parts else {}
+        return {"name": self.name, "function": named.__qualname__.rpartition("<locals>.")[2], **digest}
+
+    def state(self) -> EncoderState:
+        """With the function's answer to made-up samples, by which it is known again."""
+        arrays = {}
+        if self._sample is not None:
+            noise = np.random.default_rng(0).random((2, *self._sample.shape))
+            scale = 256 if self._sample.dtype == np.uint8 else 1
+            arrays["probe"] = (noise * scale).astype(self._sample.dtype)
+        arrays["answer"] = self._call(arrays.get("probe", PROBE_TEXTS), "a test batch")
+        return EncoderState({"name": self.name, "layout": self._layout, "recipe": self.recipe}, arrays)
+
+    @classmethod
+    def restore(cls, state: EncoderState, function: Any) -> "FunctionEncoder":
+        if not callable(function):
+            raise InputError("the reference was made with a function; pass the same one as features")
+        encoder, expected = cls(function), state.arrays["answer"]
+        encoder._layout = state.settings["layout"]
+        encoder._sample = state.arrays["probe"][0] if "probe" in state.arrays else None
+        answer = encoder._call(state.arrays.get("probe", PROBE_TEXTS), "a test batch")
+        margin = 1e-3 * np.abs(np.nan_to_num(expected)).max()
+        if answer.shape != expected.shape or not np.allclose(answer, expected, 0, margin, equal_nan=True):
+            raise InputError("features is not the function that the reference was made with")
+        return encoder
+
+    def open(self, source: Any, name: str) -> Items:
+        items = open_items(source, name, texts=self._layout == "texts")
+        if isinstance(items, RowItems):
+            if items.recipe:
+                require_same_recipe(items.recipe, items.name, self.recipe, "this run uses")
+                return items
+            items = ArrayItems(items.name, items.rows)
+        batch = next(self._batches(items.select(np.arange(min(len(items), 1)))))
+        if items.kind == "texts":
+            layout = "texts"
+        elif items.kind == "images" and batch.shape[3:] == (3,):
+            layout = "RGB images"
+        else:
+            layout = f"{'bytes' if batch.dtype == np.uint8 else 'floats'} of shape {batch.shape[1:]}"
+        if self._layout is None:
+            self._layout, self._sample = layout, None if layout == "texts" else np.zeros_like(batch[0])
+        if layout != self._layout:
+            raise InputError(
+                f"the function would get {layout} from {items.name}, but the real set has {self._layout}"
+            )
+        return items
+
+    def check(self, items: Items) -> None:
+        if isinstance(items, ContentItems):
+            items.check(np.arange(len(items)))
+
+    def encode(self, items: Items) -> Rows:
+        if items.kind == "rows":
+            return cast(RowItems, items).rows
+        self.check(items)
+        features, done = np.empty((0, 0)), 0
+        with progress_bar(f"encoding {items.name}", len(items)) as advance:
+            for batch in self._batches(items):
+                values = self._call(batch, items.name)
+                if not done:
+                    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+                    features = empty_features(len(items), values.shape[1], dtype)
+                if values.shape[1] != features.shape[1]:
+                    raise InputError(
+                        f"the function gave {values.shape[1]} features for {items.locate(done)}, "
+                        f"but {features.shape[1]} for {items.locate(0)}"
+                    )
+                features[done : done + len(batch)] = values
+                done += len(batch)
+                advance(len(batch))
+        return EncodedRows(items, features, self.recipe)
+
+    def _call(self, batch: Any, name: str) -> np.ndarray:
+        answer = self.function(batch)
+        values = to_array(answer.cpu() if hasattr(answer, "cpu") else answer, "the function's result")
+        if values.shape[:1] != (len(batch),) or not values.size or not is_real(values.dtype):
+            raise InputError(
+                f"the function must give a row of numbers for each sample, but for {len(batch)} of {name} "
+                f"it gave {values.dtype} of shape {values.shape}"
+            )
+        return values.reshape(len(batch), -1)
+
+    def _batches(self, items: Any) -> Iterator[Any]:
+        for start in range(0, max(len(items), 1), BATCH_SIZE):
+            rows = np.arange(start, min(start + BATCH_SIZE, len(items)))
+            if isinstance(items, RowItems | ImageArray):
+                block = items.rows.take(items.indices[rows] if isinstance(items, ImageArray) else rows)
+                yield np.require(block, requirements="W").reshape(len(rows), *items.rows.shape[1:])
+            elif items.kind == "texts":
+                yield items.texts(rows)
+            else:
+                yield from (
+                    np.stack(list(run)) for _, run in itertools.groupby(_pixels(items, rows), np.shape)
+                )
+
+
+def _pixels(items: ContentItems, rows: np.ndarray) -> list[np.ndarray]:
+    decoded: dict[int, np.ndarray] = {}
+    for_each(lambda row: decoded.setdefault(row, np.asarray(items.load(row))), rows, "decoding", 4)
+    return [decoded[row] for row in rows.tolist()]
