@@ -133,11 +133,14 @@ def test_a_broken_column_is_found_on_any_scale(rng, index, change, cause):
     assert [each["name"] for each in columns[4]["dropped"]] == ["level 3"] * (index == 4)
 
 
-def test_one_shuffled_column_among_many_shows_in_its_pairs(rng):
+def test_one_shuffled_column_among_many_shows_in_its_pairs(rng, monkeypatch):
+    monkeypatch.setattr("fastgm.metrics.columns.correlations.BLOCK_COLUMNS", 32)
     real, generated = rng.normal(size=(2, 1000, 80)) + rng.normal(size=(2, 1000, 1))
     rng.shuffle(generated[:, 17])
     result = compare_columns(real, generated)
     assert min(each["adjusted_pvalue"] for each in result.columns) > 0.01
+    expected = 1 - np.abs(np.corrcoef(real.T) - np.corrcoef(generated.T)) / 2
+    np.testing.assert_allclose(np.nan_to_num(result.pair_scores, nan=1), expected, atol=1e-12)
     assert result.columns[17]["differing_pairs"] == 79
     assert max(each["differing_pairs"] for each in result.columns if each["name"] != 17) == 1
 

@@ -1,0 +1,102 @@
+"""The score and the p-value of every pair of columns."""
+
+import math
+
+import numpy as np
+
+from fastgm.data.sampling import sample_indices
+from fastgm.metrics.columns.correlations import pearson, pearson_influence, rank_pvalues, standardized
+from fastgm.metrics.columns.pooled import PooledColumn
+from fastgm.metrics.columns.result import PairScore
+from fastgm.metrics.columns.two_way import BinnedColumn, two_way_pvalue, two_way_score
+
+# Up to this width, pairs of numbers are also tested by two-way tables, which see more than correlation.
+NARROW = 32
+# The most two-way tables, and the most rows of each set in all of them together.
+MOST_TABLES, TABULATED_ROWS = 8192, 2**25
+LISTED_PAIRS = 500
+
+
+class Pairs:
+    """Symmetric matrices, with NaN for the pairs that have no such number."""
+
+    def __init__(self, columns: list[PooledColumn], sizes: list[int]) -> None:
+        self.columns, self.sizes = columns, sizes
+        self.upper = ~np.tri(len(columns), dtype=bool)
+        self.scores, self.pvalues = np.full((2, len(columns), len(columns)), np.nan)
+        self.is_numeric = np.array([not column.type.is_categorical for column in columns])
+        self.correlations: list[np.ndarray] = []
+        # Of each set's sampled rows, on the sum of the scores.
+        self.influences = [np.zeros(size) for size in sizes]
+
+    def add_correlations(self, values: list[np.ndarray], errors: bool) -> None:
+        numeric = np.flatnonzero(self.is_numeric)
+        self.correlations = [
+            pearson(standardized(each[numeric]), ~np.isnan(each)[numeric]) for each in values
+        ]
+        gaps = self.correlations[0] - self.correlations[1]
+        np.fill_diagonal(gaps, np.nan)
+        for side, sign in enumerate((-0.5, 0.5) if errors else ()):
+            weights, scaled = sign * np.sign(np.nan_to_num(gaps)), standardized(values[side][numeric])
+            self.influences[side] += pearson_influence(scaled, self.correlations[side], weights)
+        self.scores[np.ix_(numeric, numeric)] = 1 - np.abs(gaps, out=gaps) / 2
+
+    def add_rank_tests(self, balanced: list[np.ndarray]) -> None:
+        numeric = np.flatnonzero(self.is_numeric)
+        dtype = np.float64 if len(numeric) <= NARROW else np.float32
+        ranks = np.empty((len(numeric), 2 * len(balanced[0])), dtype)
+        for row, column in zip(ranks, (self.columns[index] for index in numeric), strict=True):
+            codes = [each[rows] for each, rows in zip(column.codes, balanced, strict=True)]
+            row[:] = column.midranks()[np.concatenate(codes)]
+        self.pvalues[np.ix_(numeric, numeric)] = rank_pvalues(ranks)
+        np.fill_diagonal(self.pvalues, np.nan)
+
+    def add_tables(self) -> None:
+        is_scored = ~np.outer(self.is_numeric, self.is_numeric)
+        pairs = np.argwhere(self.upper & (is_scored | (len(self.columns) <= NARROW)))
+        pairs = pairs[sample_indices(len(pairs), MOST_TABLES)]
+        most = TABULATED_ROWS // max(len(pairs), 1)
+        scored = [sample_indices(size, most) for size in self.sizes]
+        balanced = [sample_indices(size, min(most, *self.sizes)) for size in self.sizes]
+        binned = {i: BinnedColumn(self.columns[i], scored, balanced) for i in np.unique(pairs).tolist()}
+        falls = [np.zeros(len(rows)) for rows in scored]
+        for i, j in pairs.tolist():
+            pvalue = two_way_pvalue(binned[i], binned[j])
+            if is_scored[i, j]:
+                score, witnesses = two_way_score(binned[i], binned[j])
+                self.scores[i, j] = self.scores[j, i] = score
+                falls = list(map(np.add, falls, witnesses))
+            else:
+                pvalue = min(1.0, 2 * pvalue, 2 * self.pvalues[i, j])
+            self.pvalues[i, j] = self.pvalues[j, i] = pvalue
+        for influence, rows, fall, sign in zip(self.influences, scored, falls, (-1, 1), strict=True):
+            influence[rows] += sign * (fall - fall.mean()) / len(rows)
+
+    def worst(self, factor: int) -> list[PairScore]:
+        flat = np.flatnonzero(self.upper & ~np.isnan(self.pvalues))
+        pvalues, scores = self.pvalues.ravel()[flat], self.scores.ravel()[flat]
+        if len(flat) > LISTED_PAIRS:
+            near = pvalues <= np.partition(pvalues, LISTED_PAIRS)[LISTED_PAIRS]
+            flat, pvalues, scores = flat[near], pvalues[near], scores[near]
+        place, listed = np.cumsum(self.is_numeric) - 1, []
+        for index in flat[np.lexsort([scores, pvalues])[:LISTED_PAIRS]].tolist():
+            i, j = divmod(index, len(self.columns))
+            both = self.is_numeric[i] and self.is_numeric[j]
+            real, generated = [_known(each[place[i], place[j]]) for each in self.correlations if both] or [
+                None
+            ] * 2
+            listed.append(
+                PairScore(
+                    names=[self.columns[i].type.name, self.columns[j].type.name],
+                    score=_known(self.scores[i, j]),
+                    pvalue=float(self.pvalues[i, j]),
+                    adjusted_pvalue=min(1.0, factor * float(self.pvalues[i, j])),
+                    real_correlation=real,
+                    generated_correlation=generated,
+                )
+            )
+        return listed
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
