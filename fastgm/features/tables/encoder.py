@@ -17,6 +17,7 @@ from fastgm.data.rows import ArrayRows
 from fastgm.data.sampling import sample_indices
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, EncoderState, Recipe
+from fastgm.features.feature_files import read_record, require_same_recipe
 from fastgm.features.raw import RowItems
 from fastgm.features.tables.fields import Field
 from fastgm.features.tables.fitting import column_kinds, fit_fields
@@ -115,6 +116,9 @@ class TableEncoder(Encoder):
             return dataclasses.replace(self.real, name=_name(source, name))
         if isinstance(source, _Features):
             return RowItems(name, source)
+        if record := read_record(source):
+            require_same_recipe(record.recipe, name, self.recipe, "this run uses")
+            return RowItems.open(source, name)
         name, shards = _name(source, name), open_shards(source, name)
         if is_mixed_table(source) or len(shards[0].columns) != self.width:
             return read_items(name, shards, self.fields, list(self.kinds))

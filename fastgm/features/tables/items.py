@@ -41,7 +41,7 @@ class TableItems(Items):
         return len(self.cells)
 
     @functools.cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str:  # type: ignore[override]
         """Categories count by their names, since their codes depend on the file's format."""
         digest = xxhash.xxh3_128()
         hashes = [
@@ -144,14 +144,15 @@ def _cells(field: Field, values: Values, codes: dict[str, int], shard: Shard) ->
 
 
 def _refuse_totals(name: str, cells: np.ndarray, fields: list[Field], codes: list[dict[str, int]]) -> None:
-    """A spreadsheet's last row: sums in two columns, or in one beside a label such as "Total"."""
+    """A spreadsheet's last row: sums in most columns of numbers, or in one beside a label such as "Total"."""
     if len(cells) < 4:
         return
-    sums = labels = 0
+    numbers = sums = labels = 0
     for index in np.flatnonzero(~np.isnan(cells[-1])):
         if fields[index].kind == "number":
+            numbers += bool(cells[-1, index])
             sums += count_totals(np.nan_to_num(cells[:, [index]]))
         elif fields[index].is_categorical:
             labels += bool(TOTAL.fullmatch(list(codes[index])[int(cells[-1, index])]))
-    if sums >= (1 if labels else 2):
+    if sums >= (1 if labels else max(2, numbers / 2)):
         raise InputError(f"row {len(cells) - 1} of {name} is the total of the rows above it; remove it")

@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import special
+
+import fastgm as gm
+from tests.features.test_tables import people, save_csv
+
+pandas = pytest.importorskip("pandas")
+QUICK = {"baseline": False, "findings": False}
+
+
+@pytest.fixture(scope="module")
+def diamonds(real_data):
+    """Training, holdout and fresh rows."""
+    table = pandas.read_csv(real_data / "diamonds.csv").sample(6000, random_state=0)
+    return [table[start : start + 2000].reset_index(drop=True) for start in (0, 2000, 4000)]
+
+
+def gaussian_copula(table, rng):
+    size = len(table)
+    ranks = (table.rank(method="dense") + rng.random(table.shape) / 2).rank().to_numpy()
+    correlations = np.corrcoef(special.ndtri(ranks / (size + 1)).T)
+    draws = special.ndtr(rng.multivariate_normal(np.zeros(table.shape[1]), correlations, size))
+    return pandas.DataFrame(
+        {
+            name: np.sort(table[name])[(size * draw).astype(int)]
+            for name, draw in zip(table, draws.T, strict=True)
+        }
+    )
+
+
+def test_fresh_rows_beat_a_copula_which_beats_independent_columns(diamonds, rng):
+    real, _, fresh = diamonds
+    models = {"shuffled": real.apply(rng.permutation), "copula": gaussian_copula(real, rng), "fresh": fresh}
+    report = gm.evaluate(real, models, **QUICK)
+    for score in ("mmd", "kid", "frechet", "precision", "density", "coverage", "pair_trends"):
+        assert report.ranking(score) == ["fresh", "copula", "shuffled"]
+
+
+@pytest.mark.parametrize("kept", [["number"], ["number", "object", "string"]])
+def test_a_noisy_resample_is_copying(diamonds, rng, kept):
+    real, holdout, fresh = (each.select_dtypes(kept) for each in diamonds)
+    noisy = real.sample(frac=1, replace=True, random_state=0)
+    for name in real.select_dtypes("number"):
+        noisy[name] = noisy[name] + rng.normal(0, 0.05 * real[name].std(), len(real))
+    report = gm.evaluate(
+        real, {"noisy": noisy, "fresh": fresh}, holdout=holdout, metrics="memorization", **QUICK
+    )
+    assert report["noisy"]["closer_to_train"] > 0.8
+    assert report["fresh"]["closer_to_train"].value == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_small_column_counts(rng):
+    table = pytest.importorskip("sklearn.datasets").load_breast_cancer(as_frame=True).data
+    real, fresh = table[::2], table[1::2]
+    name = table.std().idxmin()
+    report = gm.evaluate(real, {"fresh": fresh, "broken": fresh.assign(**{name: fresh[name] * -10})}, **QUICK)
+    for score in ("mmd", "kid", "frechet", "column_shapes"):
+        assert report.ranking(score) == ["fresh", "broken"]
+    columns = report["broken"]["columns"].columns
+    assert [each["name"] for each in columns if each["score"] < 1e-12] == [name]
+
+
+def test_dropped_and_invented_categories_are_results(diamonds):
+    real, _, fresh = diamonds
+    report = gm.evaluate(real, fresh.replace({"I1": "flawless"}), metrics="columns", **QUICK)
+    [column] = [each for each in report["columns"].columns if each["adjusted_pvalue"] < 0.01]
+    assert [column["name"], *(each["name"] for each in column["dropped"] + column["invented"])] == [
+        "clarity",
+        "I1",
+        "flawless",
+    ]
+
+
+def test_references_and_batches_give_the_same_scores(tmp_path):
+    real, generated = pandas.DataFrame(people(120)), pandas.DataFrame(people(90, seed=1))
+    options = {"metrics": ["frechet", "columns"], "findings": False}
+    expected = gm.evaluate(real, generated, **options)
+    gm.Reference(real, **options).save(tmp_path / "real.npz")
+    evaluator = gm.Evaluator(tmp_path / "real.npz", **options)
+    report = evaluator.update(generated[:40]).update(generated[40:]).compute()
+    assert report.scalars() == pytest.approx(expected.scalars())
+    assert report.recipe == expected.recipe and report.real.fingerprint == expected.real.fingerprint
+    with pytest.raises(gm.InputError, match="features, not its columns"):
+        evaluator.score(evaluator.encode(generated))
+
+
+def test_the_command_takes_types_and_its_json_holds_no_rows(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    real = people(120)
+    real["city"][0] = "Rarity"
+    save_csv(tmp_path / "real.csv", real)
+    save_csv(tmp_path / "generated.csv", people(90, seed=1))
+    code, printed, _ = command("evaluate real.csv generated.csv --column age=skip -o report.json")
+    assert code == 0 and "pair_trends" in printed and "'customer_id'" in printed
+    saved = (tmp_path / "report.json").read_text()
+    assert list(json.loads(saved)["recipe"]["columns"]) == ["income", "city", "member", "joined"]
+    private = ["secret", "Rarity", *(f"{income}," for income in real["income"] if income and income % 1)]
+    assert [each for each in private if each in saved] == []
