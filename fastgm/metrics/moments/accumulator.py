@@ -10,6 +10,7 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
 from fastgm.data.matching import matched
 from fastgm.data.work import Work
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.errors import InputError
 from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.moments.covariance import computed_factor, require_matrix_memory, stored_factor
@@ -37,9 +38,11 @@ class MeanAndCovariance(Result):
         if self._covariance is not None:
             return self._covariance.copy()
         require_matrix_memory(self._layout.width, self._layout.width, self._layout.name)
-        return self.factor.T @ self.factor
+        with serial_blas():
+            return self.factor.T @ self.factor
 
     @functools.cached_property
+    @serial_blas()
     def factor(self) -> np.ndarray:
         """F with F.T @ F = covariance. Computed once."""
         if self._covariance is None:
@@ -51,7 +54,7 @@ class MeanAndCovariance(Result):
 
     def mean_minus(self, other: "MeanAndCovariance") -> np.ndarray:
         """The difference of the means, which must be of the same features."""
-        _require_same_features(self._layout, other._layout)
+        require_same_features(self._layout, other._layout)
         return (self._origin - other._origin) + (self._offset - other._offset)
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -122,7 +125,7 @@ class Moments:
         if other._layout is None:
             return self
         layout = other._layout if self._layout is None else self._layout
-        _require_same_features(layout, other._layout)
+        require_same_features(layout, other._layout)
         sums, waiting = other._sums, np.concatenate(other._waiting)
         self._layout = layout
         self.update(waiting)
@@ -139,6 +142,7 @@ class Moments:
             self._computed = self._finish(self._layout)
         return self._computed
 
+    @serial_blas()
     def _finish(self, layout: Rows) -> MeanAndCovariance:
         rows = ArrayRows(layout.name, np.concatenate(self._waiting))
         covariance = scaled_rows = None
@@ -177,6 +181,7 @@ class Factored(NamedTuple):
 class FactoredMoments(Work[Factored]):
     name, version, result = "moments", 1, Factored
 
+    @serial_blas()
     def compute(self, rows: Rows) -> Factored:
         moments = Moments(rows).compute()
         return Factored(moments._origin, moments._offset, moments.factor)
@@ -204,7 +209,7 @@ class _Sums(NamedTuple):
     scatter: np.ndarray  # The sum of outer products of the centred rows.
 
 
-def _require_same_features(first: Rows, second: Rows) -> None:
+def require_same_features(first: Rows, second: Rows) -> None:
     if matched([first, second]) != [first, second]:
         raise InputError(f"{first.name} and {second.name} were accumulated with columns in different orders")
 

@@ -1,58 +1,148 @@
 """The Fréchet distance between Gaussians fitted to two sets."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastgm.data import Rows, as_rows, stored_moments
+from fastgm.data import Rows, stored_moments
 from fastgm.data.matching import matched
 from fastgm.data.readers.paths import find_files, is_path, is_paths
 from fastgm.data.reference_files import is_reference_file
+from fastgm.data.sources import open_together
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.runner import together
 from fastgm.errors import InputError
-from fastgm.metrics.moments.accumulator import MeanAndCovariance, Moments, given_moments, moments_of
+from fastgm.metrics.moments.accumulator import (
+    MeanAndCovariance,
+    Moments,
+    given_moments,
+    moments_of,
+    require_same_features,
+)
 from fastgm.metrics.moments.covariance import EPSILON, require_matrix_memory
+from fastgm.metrics.moments.jackknife import FEWEST_ROWS, jackknife, spectrum_of
+from fastgm.metrics.moments.overlap import Overlap, is_wide, overlap_of
 from fastgm.metrics.vectors import real_array
 from fastgm.results import Estimate
 
 SVD_IS_CHEAP_UP_TO = 512
 TOLERANCE = 1e-6  # On a pessimistic estimate of the eigenvalue route's relative error.
+# A reference holds the moments of rows up to this wide, however few they are.
+WIDEST_STORED = 8192
+# With fewer features, starting a thread takes longer than it saves.
+FEWEST_FEATURES_FOR_THREADS = 100
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FrechetDistance(Estimate):
-    """`value` is the sum of the part due to the means and the part due to the covariances."""
+    """What `frechet_distance` returns. `value` is the published statistic.
+
+    Attributes
+    ----------
+    mean_term, covariance_term : float
+        The parts of `value` that are due to the means and to the covariances.
+    stderr : float or None
+        Over fresh draws of both sets. None if a set came as moments alone, or has only two rows.
+    debiased : Estimate or None
+        The distance between the populations: `value` less the jackknife's estimate of its bias. It can
+        fall below zero. None without a standard error, or where the rows are too few for their width.
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> result = gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 1000, 32)))
+    >>> low, high = result.debiased.confidence_interval()
+    >>> low < 0 < high < result.value
+    True
+    """
 
     mean_term: float
     covariance_term: float
+    debiased: Estimate | None = None
 
 
 def frechet_distance(real: Any, generated: Any) -> FrechetDistance:
-    """|mu1 - mu2|² + tr S1 + tr S2 - 2 tr sqrt(S1 S2), with covariances over n - 1.
+    """The squared 2-Wasserstein distance between Gaussians fitted to two sets.
 
-    Each argument is samples, an npz file with `mu` and `sigma`, a `(mu, sigma)` tuple, or a `Moments`,
-    which does a set's work once for many calls. Singular covariances need no ridge and get none.
-    The value is "FID" only on Inception features. It is biased upward, more so with fewer rows,
-    so compare models at one sample size.
+    It is |mu1 - mu2|² + tr S1 + tr S2 - 2 tr sqrt(S1 S2), with covariances over n - 1, and is "FID" only on
+    Inception features. Singular covariances need no ridge and get none.
+
+    Parameters
+    ----------
+    real, generated : array-like, path, tuple or Moments
+        Samples, an npz file with a mean and a covariance, a `(mu, sigma)` tuple, or a `Moments`, which
+        does a set's work once for many calls.
+
+    Returns
+    -------
+    FrechetDistance
+        Its `value` is biased upward, more so with fewer rows; `debiased` is not.
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> real = np.random.default_rng(0).normal(size=(500, 4))
+    >>> round(gm.frechet_distance(real, real + 1).value, 6)
+    4.0
     """
-    sides = [_open(real, "real"), _open(generated, "generated")]
+    sides = _open(real=real, generated=generated)
+    with serial_blas():
+        return _distance(sides)
+
+
+def prepare_frechet(real: Rows) -> None:
+    """Do the work on the real set alone, which its store then keeps."""
+    _check(real)
+    if real.width <= WIDEST_STORED or not is_wide(len(real), real.width):
+        require_matrix_memory(len(real), real.width, real.name)
+        moments_of(real)
+
+
+def _distance(sides: list[Rows | MeanAndCovariance]) -> FrechetDistance:
     layouts = matched([side if isinstance(side, Rows) else side._layout for side in sides])
-    first, second = (
-        moments_of(layout) if isinstance(side, Rows) else side
-        for side, layout in zip(sides, layouts, strict=True)
-    )
+    sets = [layout for side, layout in zip(sides, layouts, strict=True) if isinstance(side, Rows)]
+    counts = [len(side) if isinstance(side, Rows) else side.count for side in sides]
+    width = layouts[0].width
+    run = together if width >= FEWEST_FEATURES_FOR_THREADS else lambda *jobs: [job() for job in jobs]
+    # Beside a set that needs a covariance, a copy of wide rows is the smaller matrix.
+    few_rows = all(len(rows) <= width for rows in sets)
+    fits = run(*(functools.partial(_fit, *pair, few_rows) for pair in zip(sides, layouts, strict=True)))
+    overlap = overlap_of(fits, width)
     with np.errstate(over="ignore"):
-        mean_term = float(np.square(first.mean_minus(second)).sum())
-        covariance_term = _covariance_term(first.factor, second.factor, mean_term)
-    if not math.isfinite(mean_term + covariance_term):
+        mean_term = float(np.square(overlap.gap).sum())
+    if not math.isfinite(mean_term + overlap.traces):
         raise InputError("the Fréchet distance of real and generated overflows float64; rescale the data")
+
+    settings = {"n_real": counts[0], "n_generated": counts[1]}
+    errors: dict[str, Any] = {}
+    # Variances are fourth powers of the rows' scale, which float64 must hold.
+    in_range = mean_term + overlap.traces < 1e140 and not 0 < overlap.traces < 1e-140
+    if len(sets) < 2 or min(map(len, sets)) < FEWEST_ROWS or not in_range:
+        covariance_term = _covariance_term(overlap, mean_term)
+    else:
+        (plain, bias, debiased, debiased_stderr), covariance_term = run(
+            lambda: jackknife(sets, fits, overlap, spectrum_of(overlap)),
+            lambda: _covariance_term(overlap, mean_term),
+        )
+        errors = {"stderr": plain.stderr, "_influence": plain}
+        if debiased:
+            errors["debiased"] = Estimate(
+                name="debiased Fréchet distance",
+                value=mean_term + covariance_term - bias,
+                stderr=debiased_stderr,
+                _influence=debiased,
+                settings=settings,
+            )
     return FrechetDistance(
         name="Fréchet distance",
         value=mean_term + covariance_term,
         mean_term=mean_term,
         covariance_term=covariance_term,
-        settings={"n_real": first.count, "n_generated": second.count},
+        settings=settings,
+        **errors,
     )
 
 
@@ -77,33 +167,52 @@ def refuse_images_beside_moments(source: Any) -> None:
             )
 
 
-def _open(source: Any, name: str) -> Rows | MeanAndCovariance:
-    """Moments if `source` has them, or else its rows, checked but not yet read."""
-    if moments := ready_moments(source, name):
-        return moments
-    refuse_images_beside_moments(source)
-    rows = as_rows(source, name)
+def _open(**sources: Any) -> list[Rows | MeanAndCovariance]:
+    """Moments where a source has them, or else its rows, checked but not yet read."""
+    ready = {name: found for name, source in sources.items() if (found := ready_moments(source, name))}
+    samples = {name: source for name, source in sources.items() if name not in ready}
+    for source in samples.values():
+        refuse_images_beside_moments(source)
+    opened = open_together(samples, [moments._layout.width for moments in ready.values()])
+    for rows in opened.values():
+        _check(rows)
+    if len(ready) == 2:
+        require_same_features(*(moments._layout for moments in ready.values()))
+    return [ready[name] if name in ready else opened[name] for name in sources]
+
+
+def _check(rows: Rows) -> None:
     rows.require(2, "the Fréchet distance")
-    require_matrix_memory(len(rows), rows.width, rows.name)
-    return rows
+    require_matrix_memory(len(rows), min(len(rows), rows.width), rows.name)
+
+
+def _fit(side: Rows | MeanAndCovariance, rows: Rows, few_rows: bool) -> Rows | MeanAndCovariance:
+    """Factorised moments, or wide rows, which are their own factor."""
+    if isinstance(side, MeanAndCovariance):
+        _ = side.factor
+        return side
+    return rows if is_wide(len(rows), rows.width) and few_rows else moments_of(rows)
 
 
 def _as_pair(source: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two items that differ in their number of axes cannot be two samples."""
+    """A vector and then something with more axes can be neither two samples nor two batches."""
     if not isinstance(source, tuple | list) or len(source) != 2 or is_paths(source):
         return None
-    mean, covariance = (real_array(name, item) for item in source)
-    return None if mean.ndim == covariance.ndim else (mean, covariance)
+    axes = [_axes(item) for item in source]
+    return (real_array(name, source[0]), real_array(name, source[1])) if axes[0] == 1 < axes[1] else None
 
 
-def _covariance_term(first: np.ndarray, second: np.ndarray, mean_term: float) -> float:
+def _axes(item: Any) -> int:
+    """Without converting it."""
+    return 1 + _axes(item[0]) if isinstance(item, list | tuple) and item else getattr(item, "ndim", 0)
+
+
+def _covariance_term(overlap: Overlap, mean_term: float) -> float:
     """For factors with S = F.T @ F, tr sqrt(S1 S2) is the sum of the singular values of F1 @ F2.T."""
-    first, second = sorted((first, second), key=len)
-    traces = float(np.square(first).sum() + np.square(second).sum())
-    if not len(first) or not 0 < traces < math.inf:
+    traces, cross = overlap.traces, min(overlap.cross, overlap.cross.T, key=len)
+    if not len(cross) or not traces:
         return traces
-    cross = first @ second.T
-    cross /= traces  # Squaring it then stays in range at any scale.
+    cross = cross / traces  # Squaring it then stays in range at any scale.
     if len(cross) > SVD_IS_CHEAP_UP_TO:
         # Several times quicker than an SVD, but the square root magnifies errors in tiny eigenvalues.
         squares = np.maximum(np.linalg.eigvalsh(cross @ cross.T), 0)

@@ -1,0 +1,220 @@
+"""The Fréchet distance's standard error and bias, from what leaving out each row would do to it.
+
+Let s be the singular values of F1 @ F2.T, and v a centred row of one set, times the other's factor, along
+the singular vectors. Leaving the row out changes tr sqrt(S1 S2) by the integral over w > 0 of
+log(1 - x) / pi, where x = sum v² / (s² + w²) / n. So one decomposition serves every row.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import run_tasks
+from fastgm.metrics.blocks import block_rows
+from fastgm.metrics.moments.accumulator import MeanAndCovariance
+from fastgm.metrics.moments.overlap import Overlap
+from fastgm.results import Influence
+
+FEWEST_ROWS = 3
+# One row in eight is measured, within these limits.
+FEWEST_SAMPLED, SAMPLED_SHARE, MOST_SAMPLED = 4096, 8, 65_536
+PAIRED_ROWS = 160
+# Smaller singular values, as a share of the largest, are lost to the rounding of their squares.
+SMALLEST_VALUE = 1e-6
+# The integral's nodes, as a share of the largest singular value, evenly spaced in their logarithm.
+NODE_STEP = 0.8
+NODES = np.exp(np.arange(3, math.log(SMALLEST_VALUE), -NODE_STEP))
+# The debiased value is withheld where the bias that may be left exceeds this many standard errors.
+MOST_LEFTOVER = 1.5
+
+
+class Spectrum(NamedTuple):
+    """The singular values of the cross product over the traces, and its vectors on each set's side."""
+
+    values: np.ndarray
+    vectors: list[np.ndarray]
+
+
+class Jackknife(NamedTuple):
+    plain: Influence
+    bias: float
+    # None where the rows are too few to remove the bias.
+    debiased: Influence | None
+    # Wider than the influence's, by the bias that may be left.
+    debiased_stderr: float
+
+
+class _Effects(NamedTuple):
+    """Of one set, in units of the traces. The arrays are for the measured rows."""
+
+    indices: np.ndarray
+    influence: np.ndarray
+    own_bias: np.ndarray
+    # What the bias owes to the choice of measured rows.
+    sampling_noise: np.ndarray
+    bias: float
+    leftover: float
+    pair_spread: float
+
+
+def spectrum_of(overlap: Overlap) -> Spectrum:
+    flipped = overlap.cross.shape[0] > overlap.cross.shape[1]
+    cross = (overlap.cross.T if flipped else overlap.cross) / (overlap.traces or 1)
+    squares, left = np.linalg.eigh(cross @ cross.T)
+    kept = np.searchsorted(squares, SMALLEST_VALUE**2 * squares.max(initial=0), "right")
+    values, left = np.sqrt(squares[kept:]), left[:, kept:]
+    right = matrix_product(cross.T, left)
+    right /= values
+    vectors = [each.astype(np.float32) for each in (left, right)]
+    return Spectrum(values, vectors[::-1] if flipped else vectors)
+
+
+def jackknife(
+    sets: list[Rows], fits: list[Rows | MeanAndCovariance], overlap: Overlap, spectrum: Spectrum
+) -> Jackknife:
+    """`fits` are what `overlap` was made from."""
+    sizes, unit = np.array([len(rows) for rows in sets]), overlap.traces
+    if not unit:
+        exact = Influence(np.zeros(sizes[0]), np.zeros(sizes[1]), 0.0)
+        return Jackknife(exact, 0.0, exact, 0.0)
+    effects = [_effects(sets[side], side, fits, overlap, spectrum) for side in (0, 1)]
+    # The jackknife counts the variance due to pairs of rows twice, once for each row.
+    spreads = np.maximum([each.pair_spread for each in effects], _gaussian_spread(spectrum.values)) / sizes
+    twice_counted = 2 * spreads * spreads.sum()
+
+    def influence(debiased: bool) -> Influence:
+        arrays = np.zeros(sizes[0]), np.zeros(sizes[1])
+        for array, each, excess in zip(arrays, effects, twice_counted, strict=True):
+            terms = each.influence - debiased * each.own_bias
+            terms = (terms - terms.mean()) * math.sqrt(len(array) / len(terms))
+            if variance := float(terms @ terms):
+                terms *= math.sqrt(max(1 - excess / variance, 0.5))
+            array[each.indices] = unit * (terms + debiased * each.sampling_noise)
+        return Influence(*arrays, float(arrays[1] @ arrays[1]))
+
+    debiased, leftover = influence(True), unit * sum(each.leftover for each in effects)
+    supported = sizes.min() > sets[0].width + 1 and leftover <= MOST_LEFTOVER * debiased.stderr
+    bias = unit * sum(each.bias for each in effects)
+    return Jackknife(
+        influence(False), bias, debiased if supported else None, math.hypot(debiased.stderr, leftover)
+    )
+
+
+def _gaussian_spread(values: np.ndarray) -> float:
+    """`_pair_spread` for Gaussian rows. The measured one falls below it where the rows are few."""
+    weights = 1 / np.add.outer(*[(1 / values).astype(np.float32)] * 2)
+    return math.sqrt((float(np.square(weights).sum(dtype=float)) + 2.25 * float(values @ values)) / 2)
+
+
+def _effects(
+    rows: Rows, side: int, fits: list[Rows | MeanAndCovariance], overlap: Overlap, spectrum: Spectrum
+) -> _Effects:
+    n, unit, values = len(rows), overlap.traces, spectrum.values
+    trace, root = float(overlap.squares[side].sum()) / unit, float(values.sum())
+    # Leaving a row out makes the covariance growth * (S - share * a a'), for the centred row a.
+    growth, share = (n - 1) / (n - 2), n / (n - 1) ** 2
+    nodes = NODES * (values[-1] if len(values) else 1)
+    weights = share * np.column_stack([1 / np.add.outer(values**2, nodes**2), 0.5 / values])
+    if n <= rows.width:
+        # The factor's rows are the set's own.
+        indices, squares = np.arange(n), (n - 1) * overlap.squares[side] / unit
+        along_gap = math.sqrt(n - 1) * overlap.along_gap[side] / unit
+        sums, pair_spread = (n - 1) * np.square(spectrum.vectors[side] * values) @ weights, 0.0
+    else:
+        fit, other = fits[side], fits[1 - side]
+        assert isinstance(fit, MeanAndCovariance) and isinstance(other, MeanAndCovariance)
+        scale = 1 / math.sqrt(unit)
+        axes = matrix_product((scale * other.factor.T).astype(np.float32), spectrum.vectors[1 - side])
+        project = _Projector(rows, fit, scale, axes)
+        pair_spread = _pair_spread(project, values, nodes)
+        measure = functools.partial(_measure, project, scale * overlap.gap, weights)
+        indices = sample_indices(n, min(max(n // SAMPLED_SHARE, FEWEST_SAMPLED), MOST_SAMPLED))
+        found = _in_blocks(measure, indices, rows.width)
+        # The mean squared length is known. A sample that is far from it has missed some outliers.
+        missed = abs(found[:, 0].mean() - trace * (n - 1) / n) > 4 * found[:, 0].std() / len(indices) ** 0.5
+        if missed and len(indices) < n:
+            found = _in_blocks(measure, indices := np.arange(n), rows.width)
+        squares, along_gap, sums = found[:, 0], found[:, 1], found[:, 2:]
+
+    x, linear = np.minimum(sums[:, :-1], 1 - 1e-7), sums[:, -1]
+    steps = 2 * math.sqrt(growth) * NODE_STEP / math.pi * nodes
+    remainder = -(np.log1p(-x) + x) @ steps
+    own_bias = squares / (n - 1) ** 2 + remainder
+    influence = 2 * (1 - 2 * side) * along_gap / (n - 1) + growth * share * squares
+    influence -= 2 * math.sqrt(growth) * linear + own_bias
+
+    mean_remainder, noise = float(remainder.mean()), np.zeros(len(indices))
+    if len(indices) < n:
+        # A regression on two terms whose means over all rows are known takes out most of the noise.
+        terms = np.column_stack([noise + 1, squares - trace * (n - 1) / n, (n - 1) * linear - root / 2])
+        slopes = np.linalg.lstsq(terms, remainder, rcond=1e-5)[0]
+        mean_remainder, noise = float(slopes[0]), remainder - terms @ slopes
+        # Alternate signs keep it uncorrelated with the influence, to which it is added.
+        noise *= np.resize([1, -1], len(noise)) * math.sqrt(n * (n - len(noise))) / len(noise)
+    # 1 - sqrt(growth) (1 - 1 / (2 (n - 1))), without the cancellation.
+    rescaling = -math.expm1(math.log1p(1 / (4 * (n - 1) * (n - 2))) / 2)
+    bias = trace / n + (n - 1) * (mean_remainder + 2 * root * rescaling)
+    # The jackknife is accurate while all rows weigh alike. In simulations with heavy tails, the bias that
+    # it left was 0.5 to 1.3 times what unequal x add to the integral beyond its second order.
+    leftover = (n - 1) * float(
+        (_beyond_second_order(x).mean(axis=0) - _beyond_second_order(x.mean(axis=0))) @ steps
+    )
+    return _Effects(indices, influence, own_bias, noise, bias, leftover, pair_spread)
+
+
+def _beyond_second_order(x: np.ndarray) -> np.ndarray:
+    return -np.log1p(-x) - x - x * x / 2
+
+
+class _Projector(NamedTuple):
+    """From some of a set's rows to their centred values and their v, in units of the traces."""
+
+    rows: Rows
+    fit: MeanAndCovariance
+    scale: float
+    axes: np.ndarray
+
+    def __call__(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        centred = self.rows.take(indices) - self.fit._origin
+        centred -= self.fit._offset
+        centred *= self.scale
+        return centred, centred.astype(np.float32) @ self.axes
+
+
+def _measure(project: _Projector, gap: np.ndarray, weights: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """For each row: its squared length, its product with `gap`, and its weighted sums of v²."""
+    centred, v = project(indices)
+    sums = np.square(v, out=v) @ weights.astype(np.float32)
+    return np.column_stack([np.einsum("ij,ij->i", centred, centred), centred @ gap, sums])
+
+
+def _pair_spread(project: _Projector, values: np.ndarray, nodes: np.ndarray) -> float:
+    """The spread, over pairs of rows, of their joint term in the distance's second-order expansion."""
+    centred, v = project(sample_indices(len(project.rows), PAIRED_ROWS))
+    terms = centred @ centred.T
+    for node in nodes[2::2]:
+        scaled = v / np.hypot(values, node).astype(np.float32)
+        terms += 2 * NODE_STEP / math.pi * node * np.square(scaled @ scaled.T)
+    np.fill_diagonal(terms, np.nan)
+    terms -= np.nanmean(terms, axis=0)
+    terms -= np.nanmean(terms, axis=1, keepdims=True)
+    return float(np.nanstd(terms))
+
+
+def _in_blocks(measure: functools.partial[np.ndarray], indices: np.ndarray, width: int) -> np.ndarray:
+    spans, found = list(blocks(len(indices), max(block_rows(width) // 2, 512))), []
+    run_tasks(
+        lambda span: measure(indices[span]),
+        spans,
+        lambda _, part: found.append(part),
+        label="Fréchet errors",
+        total=len(spans),
+        task_bytes=24 * width * spans[0].stop,
+    )
+    return np.concatenate(found)
