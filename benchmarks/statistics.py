@@ -1,13 +1,13 @@
-"""Seeded simulations of the MMD's error bars and tests: `python -m benchmarks.statistics [SECTION ...]`.
+"""Seeded simulations of error bars and tests: `python -m benchmarks.statistics [SECTION ...]`.
 
-The MNIST rows of the power table need `FASTGM_TEST_DATA`.
+The errors and debiased tables, and the MNIST rows of the power table, need `FASTGM_TEST_DATA`.
 """
 
 import argparse
 import math
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +15,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 import fastgm as gm
+from fastgm.data import as_rows
+from fastgm.data.sample_sets import SampleSet
 from fastgm.engine import shuffle
 from fastgm.metrics.mmd import anytime
 
@@ -211,7 +213,129 @@ def power_table(scale):
     )
 
 
-SECTIONS = {"coverage": coverage_tables, "runs": runs_table, "level": level_table, "power": power_table}
+def estimates_of(real, generated):
+    frechet = gm.frechet_distance(real, generated)
+    return gm.prdc(real, generated).estimates | {
+        "frechet": frechet,
+        "nn_accuracy": gm.nn_accuracy(real, generated),
+        "authenticity": gm.memorization(real, generated).estimates["authenticity"],
+    }
+
+
+def paired_stderr(first, second):
+    a, b = first._influence, second._influence
+    return math.sqrt(np.square(a.real - b.real).sum() + a.own_variance + b.own_variance)
+
+
+def error_ratios(draw_real, draw_generated, sizes, trials):
+    """For each score, its mean error over its spread, and the same for the difference of two models.
+
+    The two models are of one distribution, so they share all that they can, and pairing matters most.
+    """
+    rng, found = np.random.default_rng(0), defaultdict(list)
+    for _ in range(trials):
+        real = SampleSet(as_rows(draw_real(rng, sizes[0]), "real"))
+        first, second = (
+            estimates_of(real, SampleSet(as_rows(draw_generated(rng, sizes[1]), "generated")))
+            for _ in range(2)
+        )
+        for name, a in first.items():
+            b = second[name]
+            found[name].append([a.value, b.value, a.stderr, b.stderr, paired_stderr(a, b)])
+    return {
+        name: (
+            rows[:, 2:4].mean() / rows[:, :2].std(ddof=1),
+            rows[:, 4].mean() / np.diff(rows[:, :2]).std(ddof=1),
+        )
+        for name, rows in ((name, np.array(rows)) for name, rows in found.items())
+        if rows[:, :2].std()
+    }
+
+
+def rows_of(pool):
+    return lambda rng, count: pool[rng.integers(len(pool), size=count)]
+
+
+def real_populations(folder):
+    """Pairs of finite populations, and the sizes drawn from them. The features are cut down for speed."""
+    with np.load(Path(folder, "cifar10_dinov2.npz")) as cifar, np.load(Path(folder, "mnist.npz")) as mnist:
+        dino, labels = cifar["train"][:, :128].astype(np.float32), cifar["train_labels"]
+        digits = mnist["train"].reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4), dtype=np.float32).reshape(-1, 196)
+    noise = np.random.default_rng(0).normal(0, 30, digits.shape).astype(np.float32)
+    return {
+        "DINOv2, equal": (dino, dino, (400, 400)),
+        "DINOv2, half of the classes": (dino, dino[labels < 5], (800, 200)),
+        "DINOv2, shrunk to 0.9": (dino, 0.9 * dino + 0.1 * dino.mean(axis=0), (400, 300)),
+        "DINOv2, 18% duplicates": (dino[:2000], dino[:2000], (400, 400)),
+        "MNIST, with noise": (digits, digits + noise, (300, 600)),
+    }
+
+
+def errors_table(scale):
+    if not (folder := os.environ.get("FASTGM_TEST_DATA")):
+        return
+    names = ["precision", "recall", "density", "coverage", "frechet", "nn_accuracy", "authenticity"]
+    found = (
+        (case, sizes, error_ratios(rows_of(real), rows_of(generated), sizes, round(200 * scale)))
+        for case, (real, generated, sizes) in real_populations(folder).items()
+    )
+    table(
+        ["Model", "Rows", *names],
+        (
+            [
+                case,
+                f"{n}, {m}",
+                *("{:.2f} / {:.2f}".format(*ratios[name]) if name in ratios else "" for name in names),
+            ]
+            for case, (n, m), ratios in found
+        ),
+    )
+
+
+def debiased_row(real, generated, size, trials):
+    rng, truth = np.random.default_rng(0), gm.frechet_distance(gm.Moments(real), gm.Moments(generated)).value
+    found = [
+        gm.frechet_distance(rows_of(real)(rng, size), rows_of(generated)(rng, size)) for _ in range(trials)
+    ]
+    cells = [
+        str(size),
+        f"{truth:.3g}" if truth > 1e-6 else "0",
+        f"{np.mean([each.value for each in found]):.3g}",
+    ]
+    if not (given := [each.debiased for each in found if each.debiased is not None]):
+        return [*cells, "withheld", "", "0%"]
+    values = [each.value for each in given]
+    covered = np.mean([low <= truth <= high for low, high in (each.confidence_interval() for each in given)])
+    return [
+        *cells,
+        f"{np.mean(values):.3g} ± {np.std(values):.2g}",
+        f"{covered:.0%}",
+        f"{len(given) / trials:.0%}",
+    ]
+
+
+def debiased_table(scale):
+    if not (folder := os.environ.get("FASTGM_TEST_DATA")):
+        return
+    cases = {case: pair for case, (*pair, _) in real_populations(folder).items() if "duplicates" not in case}
+    table(
+        ["Model", "Rows a side", "Population", "value", "debiased", "Intervals that hold it", "Given"],
+        (
+            [case, *debiased_row(*pair, size, round(100 * scale))]
+            for case, pair in cases.items()
+            for size in (250, 2000)
+        ),
+    )
+
+
+SECTIONS = {
+    "coverage": coverage_tables,
+    "runs": runs_table,
+    "level": level_table,
+    "power": power_table,
+    "errors": errors_table,
+    "debiased": debiased_table,
+}
 
 
 def main():

@@ -25,7 +25,7 @@ class Memorization(Metric):
         ),
         "data_copying": Score(
             "Data copying Z",
-            "Below -3 for copies or samples that vary too little, above 3 for a poor fit.",
+            "Below -3: nearer the data than real rows, as narrow samples are too. Above 3: farther.",
             0.0,
             needs_holdout=True,
         ),
@@ -52,9 +52,9 @@ class Memorization(Metric):
         return dataclasses.replace(self, detector=detector)
 
     def prepare(self, real: ScoredSet) -> None:
-        from fastgm.metrics.neighbors.balls import own_nearest
+        from fastgm.metrics.neighbors.balls import own_neighbors
 
-        own_nearest(real.rows, 1)
+        own_neighbors(real.rows, 1)
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         found = self.detector.score(generated.rows)

@@ -46,9 +46,9 @@ class Balls(Metric):
         super().check(scored)
 
     def prepare(self, real: ScoredSet) -> None:
-        from fastgm.metrics.fidelity.prdc import EdgeWeights
+        from fastgm.metrics.fidelity.prdc import prepare_prdc
 
-        real.rows.work(EdgeWeights(self.k))
+        prepare_prdc(real.rows, self.k, self.ties)
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         found = gm.prdc(real.rows, generated.rows, k=self.k, ties=self.ties)
@@ -61,9 +61,9 @@ class NearestAccuracy(Metric):
     scores = {"nn_accuracy": Score("1-NN accuracy", "0.5 if alike, 1 if distinct, 0 for copies.", 0.5)}
 
     def prepare(self, real: ScoredSet) -> None:
-        from fastgm.metrics.neighbors.balls import own_nearest
+        from fastgm.metrics.neighbors.balls import own_neighbors
 
-        own_nearest(real.rows, 1)
+        own_neighbors(real.rows, 1)
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         return Outcome({"nn_accuracy": gm.nn_accuracy(real.rows, generated.rows)})

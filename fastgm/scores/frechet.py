@@ -36,9 +36,9 @@ class Frechet(Metric):
                 raise Unavailable(str(error)) from None
 
     def prepare(self, real: ScoredSet) -> None:
-        from fastgm.metrics.moments.accumulator import moments_of
+        from fastgm.metrics.moments.frechet import prepare_frechet
 
-        moments_of(real.rows)
+        prepare_frechet(real.rows)
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         sides = (each.items.moments or each.rows for each in (real, generated))

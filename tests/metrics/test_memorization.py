@@ -83,7 +83,7 @@ def test_unequal_sizes_leave_even_odds_with_a_fair_error(rng):
     shares = [result.closer_to_train for result in results]
     assert np.mean(shares) == pytest.approx(0.5, abs=0.015)
     claimed = np.mean([result.stderrs["closer_to_train"] for result in results])
-    assert 0.6 * claimed < np.std(shares) < 1.1 * claimed
+    assert 0.85 < claimed / np.std(shares) < 1.3
 
 
 def test_cells_find_copying_that_underfitting_elsewhere_hides(rng):
@@ -114,3 +114,26 @@ def test_constant_columns_and_equal_rows_give_defined_values(rng):
     result = gm.memorization(same, same, holdout=same)
     assert (result.exact_copies, result.closer_to_train, result.data_copying) == (1, 0.5, 0)
     assert gm.memorization(same, same + 1).near_copies == 0
+
+
+def test_a_holdout_that_overlaps_the_training_set_is_refused(rng):
+    train, generated, fresh = rng.normal(size=(3, 600, 8))
+    repeated = np.repeat(train[:200], 3, axis=0)
+    for first, holdout in [
+        (train, train),
+        (train, train[:4]),
+        (train, train[::-1].astype(np.float16)),
+        (train, np.vstack([train[:150], fresh])),
+        (repeated, repeated),
+    ]:
+        with pytest.raises(gm.InputError, match="% of the rows of holdout are in train"):
+            gm.memorization(first, generated, holdout=holdout)
+
+
+def test_a_few_leaked_rows_are_left_out_and_natural_repeats_stay(rng):
+    train, generated, fresh = rng.normal(size=(3, 1000, 8))
+    leaky = gm.memorization(train, generated, holdout=np.vstack([train[:60], fresh]))
+    assert leaky.settings["holdout_left_out"] == 60
+    assert leaky.data_copying == gm.memorization(train, generated, holdout=fresh).data_copying
+    train, holdout = fresh[rng.integers(1000, size=(2, 800))]
+    assert "holdout_left_out" not in gm.memorization(train, generated, holdout=holdout).settings

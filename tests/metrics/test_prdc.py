@@ -27,7 +27,7 @@ def assert_matches_definition(real, generated, k=5, ties="inclusive"):
     radii, other_radii = np.sort(own)[:, [k - 1]], np.sort(within(generated))[:, k - 1]
     inside = np.less_equal if ties == "inclusive" else np.less
     held = inside(cross, radii)
-    edge = (k - (own < radii).sum(1, keepdims=True)) / (own == radii).sum(1, keepdims=True)
+    edge = (k - (own < radii).sum(1, keepdims=True)) / ((own == radii).sum(1, keepdims=True) + 1)
     density = (held * np.where(cross == radii, edge, 1)).sum() / (k * len(generated))
     recalled = inside(cross, other_radii).any(1)
     assert scores(result) == pytest.approx([held.any(0).mean(), recalled.mean(), density, held.any(1).mean()])
@@ -74,21 +74,18 @@ def test_equal_rows_and_coin_flips_score_one(rng):
     for real, generated in (np.ones((2, 300, 3)), rng.integers(2, size=(2, 1000, 1))):
         result = gm.prdc(real, generated)
         assert scores(result) == pytest.approx([1, 1, 1, 1], abs=0.01)
-        assert result.stderrs["density"] is None
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_tied_distances_leave_the_density_of_real_data_at_one(rng, k):
+    densities = [gm.prdc(*rng.integers(2, size=(2, 1000, 30)), k=k).density for _ in range(5)]
+    assert np.mean(densities) == pytest.approx(1, abs=0.04)
 
 
 def test_tight_cloud_is_precise_without_recall(rng):
     real = rng.normal(size=(500, 8))
     result = gm.prdc(real, real[0] + 1e-3 * rng.normal(size=(500, 8)))
     assert result.precision == 1 and result.recall < 0.01
-
-
-def test_errors_match_the_spread_over_generated_sets(rng):
-    real = rng.normal(size=(200, 8))
-    results = [gm.prdc(real, 1.2 * rng.normal(size=(200, 8))) for _ in range(200)]
-    for name in ("precision", "density"):
-        claimed = np.mean([result.stderrs[name] for result in results])
-        assert np.std([getattr(result, name) for result in results]) == pytest.approx(claimed, rel=0.15)
 
 
 def test_drop_in_equals_the_prdc_package(rng):

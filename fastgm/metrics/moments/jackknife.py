@@ -136,9 +136,7 @@ def _effects(
         measure = functools.partial(_measure, project, scale * overlap.gap, weights)
         indices = sample_indices(n, min(max(n // SAMPLED_SHARE, FEWEST_SAMPLED), MOST_SAMPLED))
         found = _in_blocks(measure, indices, rows.width)
-        # The mean squared length is known. A sample that is far from it has missed some outliers.
-        missed = abs(found[:, 0].mean() - trace * (n - 1) / n) > 4 * found[:, 0].std() / len(indices) ** 0.5
-        if missed and len(indices) < n:
+        if len(indices) < n and _has_outliers(found[:, 0], trace * (n - 1) / n):
             found = _in_blocks(measure, indices := np.arange(n), rows.width)
         squares, along_gap, sums = found[:, 0], found[:, 1], found[:, 2:]
 
@@ -166,6 +164,13 @@ def _effects(
         (_beyond_second_order(x).mean(axis=0) - _beyond_second_order(x.mean(axis=0))) @ steps
     )
     return _Effects(indices, influence, own_bias, noise, bias, leftover, pair_spread)
+
+
+def _has_outliers(squares: np.ndarray, known_mean: float) -> bool:
+    """Whether a few rows rule a sample of squared lengths, or rule the set and are not in the sample."""
+    deviations = np.square(squares - squares.mean())
+    missed = (squares.mean() - known_mean) ** 2 > 16 * deviations.mean() / len(squares)
+    return bool(missed or deviations.max() > deviations.sum() / 4)
 
 
 def _beyond_second_order(x: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.search import count_in_balls, find_nearest
 from fastgm.reductions.ball_counts import ON_THE_EDGE
@@ -18,6 +19,16 @@ class Distances(NamedTuple):
     squared: np.ndarray
 
 
+class Indices(NamedTuple):
+    indices: np.ndarray
+
+
+class Nearest(NamedTuple):
+    squared: np.ndarray
+    # None where the distances come from a reference of version 1, which kept no indices.
+    indices: np.ndarray | None
+
+
 @dataclass(frozen=True)
 class OwnNeighbors(Work[Distances]):
     """From each row to its k nearest other rows, ascending."""
@@ -26,21 +37,39 @@ class OwnNeighbors(Work[Distances]):
     name, version, result = "own nearest", 1, Distances
 
     def compute(self, rows: Rows) -> Distances:
-        return Distances(find_nearest(rows, None, self.k).values)
+        squared, indices = find_nearest(rows, None, self.k)
+        rows.keep(OwnNeighborIndices(self.k), Indices(indices.astype(np.min_scalar_type(-len(rows)))))
+        return Distances(squared)
 
 
-def own_nearest(rows: Rows, k: int) -> np.ndarray:
-    """Squared distances to the k nearest other rows, ascending."""
-    searched = min(max(k, SHARED_K), len(rows) - 1) if rows.store else k
-    return rows.work(OwnNeighbors(searched)).squared[:, :k]
+@dataclass(frozen=True)
+class OwnNeighborIndices(Work[Indices]):
+    """Which rows those are. `OwnNeighbors` keeps them as it goes."""
+
+    k: int
+    name, version, result = "own nearest indices", 1, Indices
+
+    def compute(self, rows: Rows) -> Indices:
+        return Indices(find_nearest(rows, None, self.k).indices)
 
 
-def own_nearest_of(rows: Rows, indices: np.ndarray) -> np.ndarray:
-    """The squared distance from some of the rows to the nearest other row."""
-    if rows.stored(OwnNeighbors(SHARED_K)):
-        return own_nearest(rows, 1)[indices, 0]
-    # The nearest is the row itself or a copy, and either way the second is the one wanted.
-    return find_nearest(rows.select(indices), rows, 2).values[:, 1]
+def own_neighbors(rows: Rows, k: int) -> Nearest:
+    """Each row's k nearest other rows, ascending, or all of them if there are fewer."""
+    searched = min(max(k, SHARED_K) if rows.store else k, len(rows) - 1)
+    rows = SampleSet.of(rows)
+    squared, known = rows.work(OwnNeighbors(searched)).squared, rows.stored(OwnNeighborIndices(searched))
+    return Nearest(squared[:, :k], known.indices[:, :k] if known else None)
+
+
+def two_nearest_of(rows: Rows, indices: np.ndarray) -> Nearest:
+    """`own_neighbors(rows, 2)` of some of the rows."""
+    if rows.stored(OwnNeighbors(min(SHARED_K, len(rows) - 1))):
+        squared, nearest = own_neighbors(rows, 2)
+        return Nearest(squared[indices], None if nearest is None else nearest[indices])
+    squared, nearest = find_nearest(rows.select(indices), rows, min(3, len(rows)))
+    # The first is the row itself or an earlier copy, which then stands in for it.
+    others = nearest[:, 1:]
+    return Nearest(squared[:, 1:], np.where(others == indices[:, None], nearest[:, :1], others))
 
 
 def count_at(centres: Rows, squared_radii: np.ndarray, rows: Rows) -> np.ndarray:
