@@ -15,6 +15,8 @@ from fastgm.results import Influence
 SET_WEIGHTS = (0.9, -0.45, 0.1)
 # The jackknife counts twice what pairs of real rows add to the density's variance.
 DENSITY_SHRINKAGE = 0.85
+# Added to the variance of a count, so that a share of 0 or 1 does not claim to be certain.
+LEAST_COUNT_VARIANCE = 0.25
 COIN_BITS = 32
 
 
@@ -42,11 +44,13 @@ def coin_balance(counts: np.ndarray, tag_sums: np.ndarray) -> np.ndarray:
 
 
 def precision_influence(real: Counted, generated: Counted) -> Influence:
-    return scaled_influence(*_ball_effects(real, generated), terms_of_mean(generated.holders > 0))
+    found = scaled_influence(*_ball_effects(real, generated), terms_of_mean(generated.holders > 0))
+    return found._replace(own_variance=found.own_variance + LEAST_COUNT_VARIANCE / len(generated.tags) ** 2)
 
 
 def recall_influence(real: Counted, generated: Counted) -> Influence:
     effects, _, variance = _ball_effects(generated, real)
+    variance += LEAST_COUNT_VARIANCE / len(real.tags) ** 2
     return Influence(terms_of_mean(real.holders > 0), effects - effects.mean(), variance)
 
 
@@ -55,7 +59,7 @@ def coverage_influence(real: Counted, generated: Counted) -> Influence:
     effects = np.bincount(_tagged(generated.tags, real.member_tags[alone]), minlength=len(generated.tags))
     # A ball with one member loses it to a new neighbour one time in k. Both rows have a half in that.
     uncovering = (alone - _net_of_shrinking(1.0 * alone, real.neighbors)) / 2
-    variance = _shared_set_pairs(real.members, real.member_tags) / n**2
+    variance = (_shared_set_pairs(real.members, real.member_tags) + LEAST_COUNT_VARIANCE) / n**2
     return Influence(terms_of_mean((real.members > 0) - uncovering), (effects - effects.mean()) / n, variance)
 
 
