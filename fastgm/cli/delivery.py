@@ -9,6 +9,7 @@ import fastgm as gm
 from fastgm.cli.output import print_json, print_notice
 
 FAILED, NOT_WRITTEN = 1, 2
+PLAIN = {"±": "+-", "≥": ">=", "…": "~", "×": "x", "²": "^2", "é": "e"}
 
 
 def output_for(flag: str, path: str | None, kind: Any, suffix: str = "") -> Any:
@@ -42,13 +43,21 @@ def deliver(result: Any, outputs: Sequence[tuple[Any, Callable[[Any], Any]]], *,
 
 def _print(result: Any, as_json: bool) -> None:
     try:
-        print_json(result) if as_json else print(result)
+        print_json(result) if as_json else print(_encodable(str(result)))
         sys.stdout.flush()
     except OSError as error:
         # Python must not try to flush again at exit. A reader such as `head` may stop when it likes.
         sys.stdout = None
         if not isinstance(error, BrokenPipeError):
             raise
+
+
+def _encodable(text: str) -> str:
+    """With plain stand-ins for our own symbols, where the terminal lacks them."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.translate(
+        {ord(symbol): plain for symbol, plain in PLAIN.items() if not symbol.encode(encoding, "ignore")}
+    )
 
 
 def _write(output: Any, view: Callable[[Any], Any], result: Any) -> None:

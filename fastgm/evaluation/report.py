@@ -9,9 +9,12 @@ from typing import Self
 from fastgm.data.writing import PAGE, REPORT, FileKind, Output, starts_with
 from fastgm.report.stored import read_json
 from fastgm.report.whole import ReportData
+from fastgm.views.exports import report_csv, report_markdown
 from fastgm.views.text import report_text
 
 LOG = FileKind("a run log", starts_with(b'{"logged_at"'))
+CSV = FileKind("a table of scores", starts_with(b"model,step,score,"))
+MARKDOWN = FileKind("a table of scores", starts_with(b"| Model | Findings |"))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,14 +62,19 @@ class Report(ReportData):
         now = datetime.now(UTC).isoformat(timespec="seconds")
         return json.dumps({"logged_at": now} | self.to_dict(), allow_nan=False) + "\n"
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """One self-contained page: written to `path` or, without one, returned as text."""
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, real_rows: bool = False) -> str | None:
+        """A self-contained page, written to `path` or else returned. A table's real rows show if asked."""
         from fastgm.views.page.render import report_html
 
-        if path is None:
-            return report_html(self, whole_page=True)
-        self._output(path, PAGE).write(report_html(self, whole_page=True))
-        return None
+        return self._written(report_html(self, whole_page=True, real_rows=real_rows), path, PAGE)
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """`to_records` as CSV, written to `path` or else returned."""
+        return self._written(report_csv(self), path, CSV)
+
+    def to_markdown(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """A table with a row for each model, written to `path` or else returned."""
+        return self._written(report_markdown(self), path, MARKDOWN)
 
     def _repr_html_(self) -> str:
         from fastgm.views.page.render import report_html
@@ -75,6 +83,12 @@ class Report(ReportData):
 
     def __repr__(self) -> str:
         return report_text(self)
+
+    def _written(self, text: str, path: str | os.PathLike[str] | None, kind: FileKind) -> str | None:
+        if path is None:
+            return text
+        self._output(path, kind).write(text)
+        return None
 
     def _output(self, path: str | os.PathLike[str], kind: FileKind) -> Output:
         return Output(path, kind, inputs=[self.real.name, self.holdout and self.holdout.name, *self.names])

@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 class ComparisonData(Result):
     """`fastgm.Comparison` is this, with the views added."""
 
-    # The names of the last two reports, which the changes lie between.
+    # The names of the two reports that the changes lie between.
     old: str
     new: str
     changes: Sequence[Change]
@@ -69,8 +69,8 @@ class ComparisonData(Result):
     _history: Sequence[Entry]
 
     @classmethod
-    def of(cls, history: Sequence[Entry], notes: Sequence[str] = ()) -> Self:
-        (old_name, old), (new_name, new) = history[-2:]
+    def of(cls, earlier: Entry, history: Sequence[Entry], notes: Sequence[str]) -> Self:
+        (old_name, old), (new_name, new) = earlier, history[-1]
         shared = comparable_scores(old, new)
         before, after = _paired_models(old, new)
         unmatched = sorted(before.keys() ^ after.keys())

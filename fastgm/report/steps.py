@@ -7,9 +7,13 @@ NUMBER = re.compile(r"(\d+(?:\.\d+)?)([kKM](?![A-Za-z]))?")
 FACTORS = {None: 1, "k": 10**3, "K": 10**3, "M": 10**6}
 
 
+def without_numbers(name: str) -> str:
+    return NUMBER.sub("0", name)
+
+
 def steps_in(names: Sequence[str]) -> list[float] | None:
     """A number for each name, if they differ only in their numbers and one of those tells them apart."""
-    if len(names) < 2 or len({NUMBER.sub("0", name) for name in names}) > 1:
+    if len(names) < 2 or len({without_numbers(name) for name in names}) > 1:
         return None
     numbers = [[float(found[1]) * FACTORS[found[2]] for found in NUMBER.finditer(name)] for name in names]
     # The first: a name may end in a loss, as in step_200_loss_0.31.

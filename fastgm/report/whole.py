@@ -81,9 +81,9 @@ class ReportData(Result):
         having = [model for model in self.models if score in model.scores]
         return [model.name for model in sorted(having, key=lambda model: badness(model.scores[score].value))]
 
-    def tied_with_best(self, score: str) -> list[str]:
+    def tied_with_best(self, score: str, *, among: Collection[str] | None = None) -> list[str]:
         """The best model by this score, and those that a paired test cannot tell from it."""
-        ranked = [self._model(name) for name in self.ranking(score)]
+        ranked = [self._model(name) for name in self.ranking(score) if among is None or name in among]
         # The best was picked by looking, so any of the pairs could have been tested.
         tests = max(math.comb(len(ranked), 2), 1)
         gaps = {model.name: self._difference(score, ranked[0], model, tests) for model in ranked}

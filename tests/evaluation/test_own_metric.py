@@ -118,6 +118,8 @@ def test_a_name_cannot_be_taken_twice():
 def test_the_runner_names_no_metric():
     folder = Path(gm.__file__).parent / "evaluation"
     # "precision" is also a setting of the engine.
-    names = "|".join({name for each in METRICS.values() for name in (each.name, *each.scores)} - {"precision"})
+    names = "|".join(
+        {name for each in METRICS.values() for name in (each.name, *each.scores)} - {"precision"}
+    )
     for file in ("run.py", "real_side.py", "baseline.py", "timing.py", "scoring.py", "options.py"):
         assert not re.search(rf'"({names})"', (folder / file).read_text("utf-8")), file

@@ -3,7 +3,8 @@
 import argparse
 
 import fastgm as gm
-from fastgm.cli.delivery import FAILED, deliver
+from fastgm.cli.delivery import FAILED, deliver, output_for
+from fastgm.cli.options import add_html_option
 from fastgm.cli.output import print_notice
 
 
@@ -14,12 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="JSON reports or a .jsonl log, oldest first; the last two are tested",
     )
+    add_html_option(parser)
     parser.add_argument("--fail-on-worse", action="store_true", help="exit with 1 if any score got worse")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fastgm.data.writing import PAGE
+
+    page = output_for("--html", arguments.html, PAGE)
     comparison = gm.compare(*arguments.reports)
-    code = deliver(comparison, [], as_json=arguments.json)
+    code = deliver(comparison, [(page, gm.Comparison.to_html)], as_json=arguments.json)
     failures = comparison.worse if arguments.fail_on_worse else []
     for change in failures:
         print_notice(

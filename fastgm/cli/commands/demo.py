@@ -2,21 +2,22 @@
 
 import argparse
 
+import fastgm as gm
+from fastgm.cli.delivery import deliver, output_for
 from fastgm.cli.options import add_html_option
-from fastgm.cli.output import print_json, print_table
+from fastgm.cli.output import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_html_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
+    from fastgm.data.writing import PAGE
     from fastgm.evaluation.demo import FAULTS, demo_report
 
-    report = demo_report()
-    if arguments.html:
-        report.to_html(arguments.html)
-    if arguments.json:
-        return print_json(report)
-    print(f"{report}\n\nWhat each model does\n")
-    print_table(FAULTS.items())
+    page = output_for("--html", arguments.html, PAGE)
+    if not arguments.json:
+        print("What each model does")
+        print_table([*(("", *each) for each in FAULTS.items()), ("", "", "")])
+    return deliver(demo_report(), [(page, gm.Report.to_html)], as_json=arguments.json)

@@ -36,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="also write the JSON report here")
     add_html_option(parser)
+    parser.add_argument("--real-rows", action="store_true", help="let the page show real rows of a table")
+    parser.add_argument("--csv", metavar="FILE", help="also write a line for each model and score")
+    parser.add_argument("--markdown", metavar="FILE", help="also write a table with a row for each model")
     parser.add_argument("--log", metavar="FILE", help="add the report to this .jsonl history")
     for side in ("above", "below"):
         parser.add_argument(
@@ -54,14 +57,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     from fastgm.data.writing import PAGE, REPORT
-    from fastgm.evaluation.report import LOG
+    from fastgm.evaluation.report import CSV, LOG, MARKDOWN
     from fastgm.evaluation.run import forecast_text
     from fastgm.report.whole import check_thresholds
 
     outputs: list[tuple[Any, Any]] = [
         (output_for("--output", arguments.output, REPORT, ".json"), gm.Report.to_json),
         (output_for("--log", arguments.log, LOG, ".jsonl"), gm.Report.log_line),
-        (output_for("--html", arguments.html, PAGE), gm.Report.to_html),
+        (output_for("--csv", arguments.csv, CSV, ".csv"), gm.Report.to_csv),
+        (output_for("--markdown", arguments.markdown, MARKDOWN, ".md"), gm.Report.to_markdown),
+        (
+            output_for("--html", arguments.html, PAGE),
+            lambda report: report.to_html(real_rows=arguments.real_rows),
+        ),
     ]
     models, labels = _models(arguments.generated, arguments.generated_labels)
     evaluator = gm.Evaluator(

@@ -1,34 +1,44 @@
-"""How far generated and holdout rows lie from their nearest training rows."""
+"""Two distributions in shared bins: of a faulty column, or of distances to the nearest training row."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from fastgm.report.model import ModelReport
+from fastgm.report.model import ModelReport
 
 BINS, SHOWN_QUANTILE = 40, 0.995
 
 
 class Histogram(NamedTuple):
-    model: str
-    low: float
-    high: float
-    # The share of the rows in each bin. The last bin also holds all that lie beyond it.
+    # The share of each set's rows in each bin.
     generated: list[float]
-    holdout: list[float]
+    real: list[float]
+    # The bins' edges, or else their names.
+    edges: Sequence[Any]
+    labels: Sequence[Any]
 
 
-def distance_histogram(model: "ModelReport") -> Histogram:
-    found = model.details["memorization"]
-    sets = [each.nearest_distance for each in (found, found.holdout) if each is not None]
+def column_histogram(counts: Mapping[str, Any]) -> Histogram:
+    generated, real = (
+        [count / (sum(counts[side]) or 1) for count in counts[side]] for side in ("generated", "real")
+    )
+    return Histogram(generated, real, counts.get("edges") or (), counts.get("labels") or ())
+
+
+def distance_histogram(model: ModelReport) -> Histogram | None:
+    """Beside the holdout's, and with all that lie beyond in the last bin. A loaded report has none."""
+    found = next((each for each in model.details.values() if hasattr(each, "nearest_distance")), None)
+    if found is None or found.holdout is None:
+        return None
+    sets = [found.nearest_distance, found.holdout.nearest_distance]
     low = min(float(distances.min()) for distances in sets)
     # One far outlier must not squeeze everything else into a single bin.
     high = max(float(np.quantile(distances, SHOWN_QUANTILE, method="lower")) for distances in sets)
     if high == low:
         high = 2 * low or 1.0
-    shares = [
+    generated, holdout = (
         np.histogram((distances.clip(max=high) - low) / (high - low), BINS, (0, 1))[0] / len(distances)
         for distances in sets
-    ]
-    return Histogram(model.name, low, high, shares[0].tolist(), shares[1].tolist() if shares[1:] else [])
+    )
+    return Histogram(generated.tolist(), holdout.tolist(), np.linspace(low, high, BINS + 1).tolist(), ())

@@ -1,76 +1,46 @@
 """Each score as dots and 95% intervals on one axis, beside what real data scores."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from fastgm.results import Estimate
-
-if TYPE_CHECKING:
-    from fastgm.report.model import ModelReport
-    from fastgm.report.whole import ReportData
+from fastgm.views.summary import Column, Table
 
 MARGIN_PERCENT = 4
-# These compare a model with the holdout, so the holdout has no score of its own.
-WITHOUT_COPYING = {"closer_to_train": 0.5, "data_copying": 0.0, "data_copying_by_cell": 0.0}
 
 
 class Mark(NamedTuple):
-    name: str
+    column: Column
     score: Estimate
-    # The interval's start, the value and the interval's end, in percent of the axis. None if not finite.
-    places: list[float] | None
+    # The interval's start, the value and the interval's end, in percent of the axis. Empty if not finite.
+    places: list[float]
 
 
-class Chart(NamedTuple):
-    score: str
-    # The rows a side, or None for all of them.
-    size: int | None
-    marks: list[Mark]
-    baseline: Mark | None
-
-
-def score_charts(report: "ReportData", models: Sequence["ModelReport"]) -> list[Chart]:
-    """Only scores of equally many rows share an axis with the real-data baseline."""
-    charts = []
-    for name in report.metrics:
-        matched: dict[int, list[tuple[str, Estimate]]] = {}
-        baselines, whole = {}, []
-        for model in models:
-            if (part := model.matched) and name in part.scores and name in part.baseline:
-                matched.setdefault(part.size, []).append((model.name, part.scores[name]))
-                baselines[part.size] = ("real data", part.baseline[name])
-            elif name in model.scores:
-                whole.append((model.name, model.scores[name]))
-        charts += [_chart(name, size, named, baselines[size]) for size, named in matched.items()]
-        baseline = None
-        if name in report.holdout_scores:
-            baseline = ("holdout", report.holdout_scores[name])
-        elif name in WITHOUT_COPYING:
-            baseline = ("no copying", Estimate(name=name, value=WITHOUT_COPYING[name]))
-        # A lone dot has nothing to be compared with.
-        if whole and (baseline or len(whole) > 1):
-            charts.append(_chart(name, None, whole, baseline))
+def charts_of(table: Table) -> dict[str, list[Mark]]:
+    """For each score that a set of real rows has too. Its mark comes last."""
+    charts = {}
+    for name in table.rows:
+        columns = [column for column in table.columns if name in column.scores]
+        if columns[-1].is_real:
+            spans = [span_of(column.scores[name]) for column in columns]
+            place = scale_to([end for span in spans for end in span] or [0.0])
+            charts[name] = [
+                Mark(each, each.scores[name], [*map(place, span)])
+                for each, span in zip(columns, spans, strict=True)
+            ]
     return charts
 
 
-def _chart(
-    score: str, size: int | None, named: list[tuple[str, Estimate]], baseline: tuple[str, Estimate] | None
-) -> Chart:
-    named = [*named, baseline] if baseline else named
-    spans = [_span(estimate) for _, estimate in named]
-    ends = [end for span in spans for end in span] or [0.0]
-    low, high = min(ends), max(ends)
-
-    def place(value: float) -> float:
-        share = (value - low) / (high - low) if high > low else 0.5
-        return round(MARGIN_PERCENT + share * (100 - 2 * MARGIN_PERCENT), 1)
-
-    marks = [Mark(*each, [*map(place, span)] or None) for each, span in zip(named, spans, strict=True)]
-    return Chart(score, size, marks[:-1], marks[-1]) if baseline else Chart(score, size, marks, None)
+def scale_to(values: Sequence[float]) -> Callable[[float], float]:
+    """To percent of an axis that holds these values."""
+    low, high = min(values), max(values)
+    return lambda value: round(
+        MARGIN_PERCENT + ((value - low) / (high - low) if high > low else 0.5) * (100 - 2 * MARGIN_PERCENT), 1
+    )
 
 
-def _span(score: Estimate) -> tuple[float, ...]:
+def span_of(score: Estimate) -> tuple[float, ...]:
     if not math.isfinite(score.value):
         return ()
     has_error = score.stderr is not None and math.isfinite(score.stderr)

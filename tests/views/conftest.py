@@ -1,0 +1,1 @@
+from tests.evaluation.conftest import command, files, sets  # noqa: F401
