@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["FASTGM_CACHE_DIR"] = "off"
+
 # No deadline: the first example may compile.
 settings.register_profile(
     "seeded",

@@ -1,6 +1,5 @@
 """The sets that an evaluation is given: named, opened and described."""
 
-import functools
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import as_labels
-from fastgm.data.batches import is_list_of_sets
 from fastgm.data.fingerprints import sampled_fingerprint
 from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import open_reference
@@ -78,19 +76,6 @@ def _reopener(source: Any, name: str, encoder: Encoder) -> Callable[[], Items]:
 
 def name_of(source: Any, argument: str) -> str:
     return str(source) if is_path(source) else argument
-
-
-def named_sources(generated: Any, real: ScoredSet) -> dict[str, Callable[[], Any]]:
-    """One set, a mapping of named sets, or a list of them. A mapping is asked for one set at a time."""
-    if is_list_of_sets(
-        generated, "generated", real.size, None if real.items.kind == "images" else real.width
-    ):
-        generated = {f"generated {number}": item for number, item in enumerate(generated, 1)}
-    if not isinstance(generated, Mapping):
-        return {name_of(generated, "generated"): lambda: generated}
-    if not generated or len(set(map(str, generated))) < len(generated):
-        raise InputError("generated must hold at least one set, each with a name of its own")
-    return {str(name): functools.partial(generated.__getitem__, name) for name in generated}
 
 
 def summary_of(scored: ScoredSet) -> SetSummary:

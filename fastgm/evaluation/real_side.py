@@ -51,13 +51,17 @@ class RealSide:
         self.by_default = metrics is None
         self.settings = settings_of(options) | {"findings": bool(findings)}
         self.scores = chosen_scores(
-            metrics, getattr(real.encoder, "kind", real.items.kind), has_holdout=holdout is not None
+            metrics, real.encoder.kind, real.encoder.name, has_holdout=holdout is not None
         )
         self._limit = baseline_limit(self.settings["baseline"], real)
         self._fitted: dict[tuple[str, int | None], Metric] = {}
         self._baselines: dict[tuple[bool, int], Baseline] = {}
         if holdout is not None:
             _ = holdout.layout if holdout else holdout.rows
+
+    @property
+    def sets(self) -> list[ScoredSet]:
+        return [self.real, self.holdout] if self.holdout else [self.real]
 
     def limited_to(self, size: int) -> Self:
         """With at most this many random items of each set that has still to be encoded."""

@@ -69,7 +69,7 @@ class Reference(SavedSet):
             encoder=state.settings,
             encoder_arrays=state.arrays,
             is_encoded=is_encoded,
-            items_fingerprint=getattr(items, "fingerprint", None),
+            items_fingerprint=items.fingerprint,
             held=real if is_encoded and not is_paths(real) else None,
         )
         super().__init__(rows.parent, rows.store, fingerprint_of(rows), made)

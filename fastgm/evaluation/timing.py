@@ -13,8 +13,6 @@ from fastgm.scores.sets import ScoredSet
 FIRST_TRIAL_ROWS = 256
 # A trial that takes this many times the last has probably compiled something, and is repeated.
 SUSPICIOUS_GROWTH = 5
-# Each metric's trials may take this share of a time budget.
-TRIAL_SHARE = 0.06
 
 
 @dataclass(frozen=True)

@@ -48,19 +48,19 @@ def all_options() -> dict[str, Option]:
     return {name: each for metric in METRICS.values() for name, each in metric.options().items()}
 
 
-def default_scores(kind: str) -> list[str]:
-    suited = [metric for metric in METRICS.values() if kind in (metric.default_for or [kind])]
+def default_scores(*kinds: str) -> list[str]:
+    suited = [metric for metric in METRICS.values() if {*kinds} & {*(metric.default_for or kinds)}]
     return [score for metric in suited for score in metric.default_scores]
 
 
-def chosen_scores(metrics: str | Iterable[str] | None, kind: str, *, has_holdout: bool) -> list[str]:
+def chosen_scores(metrics: str | Iterable[str] | None, *kinds: str, has_holdout: bool) -> list[str]:
     """From names of scores and metrics, in a list or separated by commas. "default" is the usual ones."""
     if metrics is not None and not isinstance(metrics, Iterable):
         raise InputError(f"metrics must be a list of names, not {metrics!r}")
     asked = ["default"] if metrics is None else [metrics] if isinstance(metrics, str) else metrics
     owner = owners()
     groups = {score: [score] for score in owner} | {name: list(each.scores) for name, each in METRICS.items()}
-    groups["default"] = default_scores(kind)
+    groups["default"] = default_scores(*kinds)
     names: list[str] = []
     for name in (part.strip() for item in asked for part in str(item).split(",")):
         if name.lower() == "fid":

@@ -61,6 +61,11 @@ class ScoredSet:
     def encoding_seconds(self) -> float:
         return 0.0 if self.is_encoded else self.encoder.seconds(self.items)
 
+    def check_items(self) -> None:
+        """Name an unreadable file now, and not after hours of encoding."""
+        if not self.is_encoded:
+            self.encoder.check(self.items)
+
     def afresh(self) -> "ScoredSet":
         """The same rows with an empty store."""
         return replace(self, encoded=self.rows.parent) if self else self

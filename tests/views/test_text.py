@@ -81,7 +81,8 @@ def test_exported_tables_keep_names_as_text(sets, files, command):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs ulimit")
 def test_a_page_that_does_not_fit_costs_neither_the_json_nor_an_ascii_terminal(files):
-    line = f'ulimit -f 16; "{sys.executable}" -m fastgm evaluate real.npy generated.npy --metrics kid -o r.json --html r.html'
+    arguments = "evaluate real.npy generated.npy --metrics kid -o r.json --html r.html"
+    line = f'ulimit -f 16; "{sys.executable}" -m fastgm {arguments}'
     done = subprocess.run(
         ["sh", "-c", line], capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
