@@ -46,7 +46,7 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
         items.fingerprint = made.items_fingerprint
     elif items.fingerprint != made.items_fingerprint or len(items) != len(rows):
         raise InputError(f"the samples of the reference {name} have changed; make the reference again")
-    reopen = _reopener(source, name, encoder)
+    reopen = _Reopener(source, name, encoder)
     return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
 
 
@@ -54,24 +54,30 @@ def open_set(source: Any, name: str, encoder: Encoder, labels: Any = None, **kno
     """`known` are further fields of the set."""
     items = source if isinstance(source, Items) else encoder.open(source, name)
     labels = items.labels if labels is None else as_labels(labels, items)  # type: ignore[arg-type]
-    return ScoredSet(name, items, encoder, _reopener(source, name, encoder), labels, **known)
+    return ScoredSet(name, items, encoder, _Reopener(source, name, encoder), labels, **known)
 
 
-def _reopener(source: Any, name: str, encoder: Encoder) -> Callable[[], Items]:
-    paths, held = source if is_paths(source) else None, None
-    if not isinstance(source, Iterator | Items):
-        with suppress(TypeError):
-            held = weakref.ref(source)
+class _Reopener:
+    """Opens a source again, without keeping one in memory alive."""
 
-    def reopen() -> Items:
-        again = paths or (held and held())
-        if again is None:
+    def __init__(self, source: Any, name: str, encoder: Encoder) -> None:
+        self.name, self.encoder = name, encoder
+        self.paths = source if is_paths(source) else None
+        self.held: Callable[[], Any] | None = None
+        if not isinstance(source, Iterator | Items):
+            with suppress(TypeError):
+                self.held = weakref.ref(source)
+
+    def __call__(self) -> Items:
+        source = self.paths or (self.held and self.held())
+        if source is None:
             raise InputError(
-                f"{name} is no longer in memory, and a report keeps no rows; hold on to the array"
+                f"{self.name} is no longer in memory, and a report keeps no rows; hold on to the array"
             )
-        return encoder.open(again, name)
+        return self.encoder.open(source, self.name)
 
-    return reopen
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"held": None}
 
 
 def name_of(source: Any, argument: str) -> str:

@@ -21,6 +21,7 @@ def test_batches_score_as_their_whole(sets, sweeps):
     assert evaluator.compute().to_dict() == expected
     with pytest.raises(gm.InputError, match="features"):
         evaluator.update(np.ones((5, 2)))
+    assert pickle.loads(pickle.dumps(evaluator)).compute().to_dict() == expected
     sweeps.clear()
     assert (
         evaluator.compute().to_dict()
