@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from fastgm.tiles.formats import Format
 from fastgm.tiles.sweep import Pairs
 
-# Work is counted in multiply-adds. A pair costs this many more than its width, for its reduction.
+# Work is counted in multiply-adds. Each takes about this long, relative to one in int16.
+FORMAT_COSTS = {"int8": 0.6, "int16": 1.0, "float32": 3.0, "float64": 6.0}
+# A pair costs this many more than its width, for its reduction.
 PAIR_OVERHEAD = 48
 # Packing a row costs about as much as pairing it with this many.
 PACKING_OVERHEAD = 128
-# Short enough to balance and report. Each task holds the GIL for about a millisecond, so a pass that
-# has enough of them for a large server makes them as long as its blocks allow.
-LEAST_TASK_WORK, USUAL_TASK_WORK = 1e9, 3e10
-WANTED_TASKS, TASKS_FOR_A_SERVER = 24, 64
+# A short pass has a few tasks for each core of a small machine, but none under a few milliseconds.
+WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
+# A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
+USUAL_TASK_WORK = 6e9
+# At this count tasks grow again, as far as their blocks allow. Most servers' core counts divide it.
+TASKS_FOR_A_SERVER = 384
 ROW_BLOCK_BYTES, LANE_BLOCK_BYTES = 2**24, 2**23
 MOST_ROWS, MOST_LANES = 2**15, 2**14
 # Whole tiles on every processor.
@@ -69,19 +73,19 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     lane_block = min(lanes, MOST_LANES, max(LANE_BLOCK_BYTES // max(row_bytes, lane_bytes), LANE_STEP))
     row_block = min(rows, MOST_ROWS, max(ROW_BLOCK_BYTES // row_bytes, 2 * ROW_STEP))
     total = work(lanes, rows, width) / (2 if pairs == Pairs.UNORDERED else 1)
-    wanted = min(max(total / WANTED_TASKS, LEAST_TASK_WORK), max(total / TASKS_FOR_A_SERVER, USUAL_TASK_WORK))
+    least, usual = (each / FORMAT_COSTS[format.name] for each in (LEAST_TASK_WORK, USUAL_TASK_WORK))
+    wanted = min(max(total / WANTED_TASKS, least), max(total / TASKS_FOR_A_SERVER, usual))
     if pairs == Pairs.UNORDERED:
         side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
         return Plan(lanes, rows, side, side, pairs)
-    while work(lane_block, row_block, width) > wanted:
-        # Long blocks of rows suit a screen, whose reach shortens as it goes.
-        if lane_block > 4 * LANE_STEP:
-            lane_block //= 2
-        elif row_block > 2 * ROW_STEP:
-            row_block //= 2
-        else:
-            break
-    return Plan(lanes, rows, _even(lanes, lane_block, LANE_STEP), _even(rows, row_block, ROW_STEP), pairs)
+    # Long blocks of rows suit a screen, whose reach shortens as it goes. So lanes are cut first.
+    fewest_lanes = min(lane_block, 4 * LANE_STEP)
+    while work(fewest_lanes, row_block, width) > wanted and row_block > 2 * ROW_STEP:
+        row_block //= 2
+    row_block = _even(rows, row_block, ROW_STEP)
+    lane_blocks = max(round(total / wanted) // math.ceil(rows / row_block), 1)
+    lane_block = min(max(math.ceil(lanes / lane_blocks), fewest_lanes), lane_block)
+    return Plan(lanes, rows, _even(lanes, lane_block, LANE_STEP), row_block, pairs)
 
 
 def _even(count: int, most: int, step: int) -> int:
