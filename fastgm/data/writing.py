@@ -125,13 +125,11 @@ class Output:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], *, inputs: Iterable[object] = ()) -> Iterator[IO[bytes]]:
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path`, and its permissions, only once it is complete.
 
     This is for files that fastgm names itself. A path that the user chose needs an `Output`.
     """
-    if inputs:
-        Output(path, FileKind("a file", lambda _: True), inputs=inputs)
     with _naming(os.fspath(path)):
         target = _target(path)
         with _unfinished(target) as file:

@@ -54,7 +54,8 @@ def run(arguments: argparse.Namespace) -> None:
     finally:
         if output:
             with output.writing() as file:
-                np.savez(file, **found.arrays())
+                arrays: dict[str, Any] = found.arrays()
+                np.savez(file, **arrays)
 
 
 def _show(found: Any, arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """From paths to rows: the reader for each format, and shards joined into one set."""
 
 import itertools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,16 +68,22 @@ def read_labels(source: Any) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def npz_source(source: Any) -> tuple[Path, str | None] | None:
+    """The file and key, if `source` means exactly one npz."""
+    if not is_paths(source) or has_nested_images(source):
+        return None
+    (path, key), *others = find_files(source)
+    return None if others or format_of(path) != "npz" else (path, key)
+
+
 def stored_moments(source: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """The float64 mean and covariance in an npz, for the Fréchet distance; None for any other source.
 
     An ADM reference holds pixels beside the moments of their Inception features. It stands for
     the pixels, unless it is named as `file.npz:mu` or `file.npz:mu_s`.
     """
-    if not is_paths(source):
+    if (found := npz_source(source)) is None:
         return None
-    (path, key), *others = find_files(source)
-    if others or format_of(path) != "npz":
-        return None
+    path, key = found
     with reading(str(path)):
         return numpy_files.npz_moments(path, key)

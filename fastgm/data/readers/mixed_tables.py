@@ -14,7 +14,7 @@ import numpy as np
 
 from fastgm.data.readers.columns import feature_columns, label_column, split_terms
 from fastgm.data.readers.delimited import TextTable
-from fastgm.data.readers.objects import _holds_lists, is_table
+from fastgm.data.readers.objects import holds_lists, is_table
 from fastgm.data.readers.paths import find_files, format_of, is_paths
 from fastgm.data.reading import reading
 from fastgm.data.rows import Rows
@@ -149,7 +149,7 @@ class _FrameShard(Shard):
         self.categorical = [
             key for key, kind in kinds.items() if kind.startswith(("categor", "enum", "dict"))
         ]
-        self.vectors = [key for key in series if _holds_lists(self._slice(key, 0, 32))]
+        self.vectors = [key for key in series if holds_lists(self._slice(key, 0, 32))]
 
     def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
         step = _batch_rows(len(columns))

@@ -31,7 +31,7 @@ def object_rows(samples: Any, name: str) -> Rows:
         if _is_lazy(samples):
             return sliced_rows(name, samples)
         array = _column_array(samples, "0", name) if _is_arrow_tensor(samples) else to_array(samples, name)
-        if not isinstance(samples, np.ndarray) and _holds_lists(array):
+        if not isinstance(samples, np.ndarray) and holds_lists(array):
             array = _stack(array, name)
     check_samples(name, array.shape, array.dtype)
     return ArrayRows(name, array)
@@ -84,7 +84,7 @@ def _is_lazy(samples: Any) -> bool:
     return sliceable and not in_memory and not _is_sparse(samples)
 
 
-def _holds_lists(column: np.ndarray) -> bool:
+def holds_lists(column: np.ndarray) -> bool:
     if column.dtype != object or column.ndim != 1:
         return column.ndim > 1 and column.dtype != object
     first = next((value for value in column if value is not None), None)
@@ -97,7 +97,7 @@ def _stack(lists: Any, name: str) -> np.ndarray:
     """One array from a list of numbers for each row."""
     if isinstance(lists, np.ndarray) and lists.dtype != object:
         return lists
-    arrays = [_stack(row, name) if _holds_lists(row) else row for row in map(np.asarray, lists)]
+    arrays = [_stack(row, name) if holds_lists(row) else row for row in map(np.asarray, lists)]
     for row, array in enumerate(arrays):
         if array.dtype == object:
             raise InputError(f"row {row} of {name} is missing, or holds something other than numbers")
@@ -125,7 +125,7 @@ def _table_rows(table: Any, name: str) -> Rows:
     if len(set(names)) < len(names):
         feature_columns(name, names)  # Names the repeated column.
     arrays = [_column_array(table[key], str(key), name) for key in keys]
-    lists = [column for column, array in zip(names, arrays, strict=True) if _holds_lists(array)]
+    lists = [column for column, array in zip(names, arrays, strict=True) if holds_lists(array)]
     chosen = {names[index]: arrays[index] for index in feature_columns(name, names, lists=lists)}
     if lists:
         [(column, array)] = chosen.items()

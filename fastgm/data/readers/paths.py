@@ -141,7 +141,7 @@ def _shards(folder: Path) -> list[Path]:
     if "image" in by_format and len(by_format["image"]) > len(by_format.get("text", [])):
         by_format.pop("text", None)  # Such as metadata.csv.
     for kind, paths in by_format.items():
-        _refuse_mixed_splits(folder, paths, kind)
+        refuse_mixed_splits(folder, paths, kind)
     if len(by_format) > 1:
         patterns = [str(folder / f"*{paths[0].suffix}") for paths in by_format.values()]
         raise InputError(f"{folder} mixes formats; choose one of {listing(patterns)}")
@@ -155,7 +155,7 @@ def _shards(folder: Path) -> list[Path]:
     raise InputError(f"{folder} has no data files ({' '.join(FORMATS)})")
 
 
-def _refuse_mixed_splits(folder: Path, paths: list[Path], kind: str) -> None:
+def refuse_mixed_splits(folder: Path, paths: list[Path], kind: str) -> None:
     splits: dict[tuple[str, ...], Path] = {}
     for path in paths:
         words = tuple(word.lower() for word in SPLIT.findall(path.stem))
