@@ -1,11 +1,12 @@
 """Cells of the sample space, by k-means."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from fastgm.data import ArrayRows, Rows
 from fastgm.data.sampling import sample
 from fastgm.engine.search import find_nearest
+from fastgm.metrics.blocks import block_rows, row_blocks
 
 # Any partition gives a valid test, so a rough one from a bounded sample will do.
 MOST_ROWS, MOST_ENTRIES, LEAST_ROWS_PER_CELL = 5000, 2**22, 10
@@ -23,19 +24,41 @@ def cell_centres(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
             break
         weights = squared / squared.max()
         chosen.append(int(rng.choice(len(few), p=weights / weights.sum())))
-    return ArrayRows("the cells' centres", k_means(points, points[chosen], MOST_STEPS)[0])
+    centres, _ = k_means(ArrayRows(rows.name, points), points[chosen], MOST_STEPS)
+    return ArrayRows("the cells' centres", centres)
 
 
-def k_means(points: np.ndarray, centres: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lloyd steps, which move `centres` in place. Returns them and each point's cell before the last move."""
-    cells, order = np.full(len(points), -1), np.arange(len(points))
-    for _ in range(steps):
-        previous, cells = cells, cell_of(ArrayRows("points", points), ArrayRows("centres", centres))
-        if np.array_equal(cells, previous):
+def random_starts(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` different rows, or all that there are. Copies would leave cells empty."""
+    chosen: dict[bytes, None] = {}
+    order = rng.permutation(len(rows))
+    for start, stop in row_blocks(rows, max(count, 256)):
+        chosen |= dict.fromkeys(row.tobytes() for row in rows.take(order[start:stop]))
+        if len(chosen) >= count:
             break
-        members = csr_array((np.ones(len(points), points.dtype), (cells, order)), (len(centres), len(points)))
-        sizes = members.sum(axis=1)[:, None]
-        np.divide(members @ points, sizes, out=centres, where=sizes > 0)
+    starts = np.frombuffer(b"".join(list(chosen)[:count]), rows.dtype).reshape(-1, rows.width)
+    return starts.astype(np.result_type(rows.dtype, np.float32))
+
+
+def k_means(
+    rows: Rows, centres: np.ndarray, steps: int, *, settled_share: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lloyd steps, until at most `settled_share` of the rows change cell. `centres` move in place.
+
+    Returns them, and the cells from which they last moved or in which they settled.
+    """
+    cells = np.full(len(rows), -1)
+    for _ in range(steps):
+        previous, cells = cells, cell_of(rows, ArrayRows("the cells' centres", centres))
+        if np.mean(cells != previous) <= settled_share:
+            break
+        sums = np.zeros_like(centres)
+        for start, stop in row_blocks(rows, max(block_rows(rows.width), len(centres))):
+            ones, columns = np.ones(stop - start, centres.dtype), np.arange(stop - start + 1)
+            members = csc_array((ones, cells[start:stop], columns), (len(centres), stop - start))
+            sums += members @ rows.read(start, stop).astype(centres.dtype, copy=False)
+        sizes = np.bincount(cells, minlength=len(centres))[:, None]
+        np.divide(sums, sizes, out=centres, where=sizes > 0)
     return centres, cells
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastgm.data import ArrayRows
 from fastgm.metrics.k_means import k_means
 
 
@@ -13,4 +14,4 @@ def log_normal(deviations: np.ndarray, stds: np.ndarray) -> np.ndarray:
 
 def centroids_of(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """After four Lloyd steps from random rows."""
-    return k_means(rows, rows[rng.choice(len(rows), count, replace=False)], 4)[0]
+    return k_means(ArrayRows("data", rows), rows[rng.choice(len(rows), count, replace=False)], 4)[0]
