@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from scipy.stats import gaussian_kde
 from sklearn import neighbors
 from sklearn.manifold import TSNE
 from sklearn.model_selection import GridSearchCV, KFold
@@ -42,12 +45,41 @@ def test_density_is_right_in_many_dimensions(rng):
     assert model.score(test) == pytest.approx(expected.sum())
 
 
-def test_bandwidth_rules(clusters):
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bandwidth_rules_follow_the_data_s_scale_as_in_scipy(rng, rule, weighted):
+    rows, weights = rng.normal(5, 0.01, (200, 3)), rng.random(200) if weighted else None
+    theirs = gaussian_kde(rows.T, rule, weights)
+    ours = KernelDensity(bandwidth=rule).fit(rows, sample_weight=weights)
+    assert ours.bandwidth_**2 == pytest.approx(np.trace(theirs.covariance) / 3)
+    ours.fit(rows[:, :1], sample_weight=weights)
+    expected = gaussian_kde(rows[:, 0], rule, weights).logpdf(rows[:9, 1])
+    np.testing.assert_allclose(ours.score_samples(rows[:9, 1:2]), expected, atol=1e-9)
+
+
+def test_the_automatic_bandwidth_is_parzen_s_and_heeds_weights(clusters):
     rows, _ = clusters
-    for rule in ("scott", "silverman"):
-        expected = neighbors.KernelDensity(bandwidth=rule).fit(rows).bandwidth_
-        assert KernelDensity(bandwidth=rule).fit(rows).bandwidth_ == pytest.approx(expected)
-    assert KernelDensity(bandwidth="auto").fit(rows).bandwidth_ == gm.parzen(rows, rows).sigma
+    sigma = KernelDensity(bandwidth="auto").fit(rows).bandwidth_
+    assert sigma == gm.parzen(rows, rows).sigma
+    weights = np.repeat([1, 1e-9], len(rows))
+    weighted = KernelDensity(bandwidth="auto").fit(np.vstack([rows, 50 * rows]), sample_weight=weights)
+    assert weighted.bandwidth_ == pytest.approx(sigma, rel=0.02)
+
+
+@pytest.mark.parametrize("size", [(60, 3), (3000, 40)])
+def test_weighted_density(rng, size):
+    samples, test = rng.normal(size=size), rng.normal(size=(300, size[1]))
+    weights = rng.random(len(samples)) ** 20 * (np.arange(len(samples)) % 5 > 0)
+    options = {"kernel": "gaussian", "metric": "minkowski", "metric_params": {"p": 2}, "rtol": 1e-3}
+    model = KernelDensity(bandwidth=0.7, algorithm="ball_tree", **options).fit(samples, None, weights)
+    terms = -cdist(test, samples, "sqeuclidean") / (2 * 0.49) - size[1] * np.log(2 * np.pi * 0.49) / 2
+    expected = logsumexp(terms, b=weights / weights.sum(), axis=1)
+    np.testing.assert_allclose(model.score_samples(test), expected, atol=1e-4)
+
+
+def test_samples_follow_the_weights():
+    model = KernelDensity(bandwidth=0.1).fit([[-1], [1], [9]], sample_weight=[1, 3, 0])
+    assert model.sample(20_000, random_state=0).mean() == pytest.approx(0.5, abs=0.02)
 
 
 def test_samples_have_the_estimate_s_spread():
@@ -66,7 +98,7 @@ def test_grid_search_agrees_with_scikit_learn(clusters):
 
 
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["minkowski", "sqeuclidean", "cosine"])
 def test_graph_agrees_with_scikit_learn(rng, mode, metric):
     data, queries = rng.normal(size=(2, 60, 5))
     ours, theirs = (
@@ -76,6 +108,17 @@ def test_graph_agrees_with_scikit_learn(rng, mode, metric):
     assert type(ours) is type(theirs)
     np.testing.assert_array_equal(ours.indices, theirs.indices)
     np.testing.assert_allclose(ours.toarray(), theirs.toarray(), atol=1e-12)
+
+
+def test_takes_every_parameter_of_scikit_learn_s(rng):
+    assert KernelDensity().get_params() == neighbors.KernelDensity().get_params()
+    assert KNeighborsTransformer().get_params() == neighbors.KNeighborsTransformer().get_params()
+    data, options = rng.normal(size=(40, 3)), {"algorithm": "kd_tree", "leaf_size": 5, "p": 2, "n_jobs": -1}
+    ours, theirs = (
+        kind(**options).fit(data) for kind in (KNeighborsTransformer, neighbors.KNeighborsTransformer)
+    )
+    np.testing.assert_allclose(ours.kneighbors(), theirs.kneighbors())
+    np.testing.assert_array_equal(*(each.kneighbors_graph(data, 3).toarray() for each in (ours, theirs)))
 
 
 def test_graph_feeds_a_classifier_in_a_grid_search(clusters):
@@ -99,6 +142,11 @@ def test_graph_feeds_tsne(clusters):
         KNeighborsTransformer(n_neighbors=0),
         KNeighborsTransformer(mode="weights"),
         KNeighborsTransformer(metric="manhattan"),
+        KNeighborsTransformer(p=1),
+        KNeighborsTransformer(metric_params={"w": [1, 2, 3, 4, 5]}),
+        KNeighborsTransformer(n_jobs=0),
+        KernelDensity(kernel="tophat"),
+        KernelDensity(metric="minkowski", metric_params={"p": 1}),
     ],
     ids=repr,
 )
