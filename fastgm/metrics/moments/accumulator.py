@@ -14,6 +14,7 @@ from fastgm.engine.tasks.blas import serial_blas
 from fastgm.errors import InputError
 from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.moments.covariance import computed_factor, require_matrix_memory, stored_factor
+from fastgm.metrics.streams import RowBuffer, layout_of
 from fastgm.results import Result
 from fastgm.tiles.centring import centred_block
 
@@ -88,63 +89,54 @@ class Moments:
 
     def __init__(self, samples: Samples = None) -> None:
         self.count = 0
-        self._layout: Rows | None = None
         self._sums: _Sums | None = None
-        self._waiting: list[np.ndarray] = []
+        self._waiting: RowBuffer | None = None
         self._computed: MeanAndCovariance | None = None
         if samples is not None:
             self.update(as_rows(samples, "samples"))
 
     def update(self, batch: Samples) -> Self:
         """Add an array, a file or a list of files. A refused batch changes nothing."""
-        rows = as_rows(batch, "batch")
-        layout = self._layout
-        if layout is None:
-            layout = _layout_of(rows, "the earlier rows" if rows.name == "batch" else rows.name)
-        rows = matched([layout, rows])[1]
-        count, size = self.count + len(rows), product_block_rows(rows.width)
+        rows, sums = as_rows(batch, "batch"), self._sums
+        name = "the earlier rows" if rows.name == "batch" else rows.name
+        waiting = self._waiting or RowBuffer(layout_of(rows, name))
+        rows, count, size = waiting.matched(rows), self.count + len(rows), product_block_rows(rows.width)
         require_matrix_memory(count, rows.width, rows.name)
-
-        sums, waiting = self._sums, self._waiting
-        if count - (sums.row_count if sums else 0) <= size:
-            waiting.append(rows.read_float64(0, len(rows)))
-        else:
-            if waiting:
-                rows = concatenate([ArrayRows(layout.name, np.concatenate(waiting)), rows], rows.name)
+        last = 0, len(rows)
+        if waiting.count + len(rows) > size:
+            rows = concatenate([waiting.rows(), rows], rows.name) if waiting.count else rows
             *full, last = row_blocks(rows, size)
             sums = fold_products(_sums_of, _combined, sums, rows, full, label="moments")
-            waiting = [rows.read_float64(*last)]
-        self.count, self._layout, self._sums, self._waiting = count, layout, sums, waiting
-        self._computed = None
+            waiting = RowBuffer(waiting.layout)
+        self._waiting = waiting.plus(rows.read_float64(*last))
+        self.count, self._sums, self._computed = count, sums, None
         return self
 
     def merge(self, other: "Moments") -> Self:
         """Add the rows that `other` has seen, which stays as it is."""
         if not isinstance(other, Moments):
             raise InputError(f"other must be a Moments, not {type(other).__name__}")
-        if other._layout is None:
+        sums, waiting = other._sums, other._waiting
+        if waiting is None:
             return self
-        layout = other._layout if self._layout is None else self._layout
-        require_same_features(layout, other._layout)
-        sums, waiting = other._sums, np.concatenate(other._waiting)
-        self._layout = layout
-        self.update(waiting)
+        self._waiting = self._waiting or RowBuffer(waiting.layout)
+        require_same_features(self._waiting.layout, waiting.layout)
+        self.update(waiting.joined())
         if sums:
             self.count, self._sums = self.count + sums.row_count, _combined(self._sums, sums)
         return self
 
     def compute(self) -> MeanAndCovariance:
         """The moments so far. More rows can still be added."""
-        if self._layout is None or self.count < 2:
-            name = "this Moments" if self._layout is None else self._layout.name
+        if self._waiting is None or self.count < 2:
+            name = "this Moments" if self._waiting is None else self._waiting.layout.name
             raise InputError(f"a covariance needs at least 2 rows, but {name} has {self.count}")
         if self._computed is None:
-            self._computed = self._finish(self._layout)
+            self._computed = self._finish(self._waiting.rows(), self._waiting.layout)
         return self._computed
 
     @serial_blas()
-    def _finish(self, layout: Rows) -> MeanAndCovariance:
-        rows = ArrayRows(layout.name, np.concatenate(self._waiting))
+    def _finish(self, rows: Rows, layout: Rows) -> MeanAndCovariance:
         covariance = scaled_rows = None
         if self.count <= rows.width:
             origin, offset, scaled_rows = _centred(rows, 0, len(rows))
@@ -162,11 +154,6 @@ class Moments:
             _covariance=covariance,
             _scaled_rows=scaled_rows,
         )
-
-    def __copy__(self) -> "Moments":
-        twin = Moments()
-        vars(twin).update(vars(self), _waiting=list(self._waiting))
-        return twin
 
     def __repr__(self) -> str:
         return f"Moments(count={self.count})"
@@ -190,16 +177,10 @@ class FactoredMoments(Work[Factored]):
 def moments_of(rows: Rows) -> MeanAndCovariance:
     """Of one whole set, with the covariance already factorised."""
     origin, offset, factor = rows.work(FactoredMoments())
-    layout = _layout_of(rows, rows.name)
+    layout = layout_of(rows, rows.name)
     return MeanAndCovariance(
         count=len(rows), _layout=layout, _origin=origin, _offset=offset, _scaled_rows=factor
     )
-
-
-def _layout_of(rows: Rows, name: str) -> Rows:
-    layout = ArrayRows(name, np.empty((0, *rows.shape[1:])))
-    layout.columns = rows.columns
-    return layout
 
 
 class _Sums(NamedTuple):

@@ -1,6 +1,5 @@
 """Neighbours and Parzen estimates of fixed rows against a stream of samples that is never stored."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
@@ -8,16 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows
-from fastgm.data.matching import matched
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
-from fastgm.engine.search import find_nearest
 from fastgm.engine.sums.log_sums import log_sums
 from fastgm.engine.tasks.settings import require_memory
-from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import checked_sigma
-from fastgm.metrics.neighbors.nearest import METRICS, Neighbors
+from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, as_neighbors, compared, search_by
 from fastgm.metrics.neighbors.parzen import Parzen, parzen_result
+from fastgm.metrics.streams import RowBuffer, layout_of
 from fastgm.reductions.heap import Heaps
 
 # A pass packs the fixed rows anew, so small batches wait until there are enough to repay that.
@@ -34,22 +31,22 @@ class _Accumulator(ABC):
         )
         self.count = 0
         self._options = options
-        self._fixed = ArrayRows(rows.name, self._checked_copy(rows).reshape(rows.shape))
+        self._fixed = ArrayRows(rows.name, self._checked(rows).reshape(rows.shape).copy())
         self._fixed.columns = rows.columns
         self._total: Any = None
         self._folded = 0
-        self._waiting: list[np.ndarray] = []
+        self._waiting = RowBuffer(layout_of(rows, rows.name))
 
     def update(self, batch: Samples) -> Self:
         """Add an array, a file or a list of files. A refused batch changes nothing."""
-        rows = matched([self._fixed, as_rows(batch, "batch")])[1]
+        rows = self._waiting.matched(as_rows(batch, "batch"))
         capacity = min(BUFFER_VALUES // rows.width, BUFFER_ROWS)
-        if self.count - self._folded + len(rows) > capacity:
+        if self._waiting.count + len(rows) > capacity:
             self._flush()
         if len(rows) > capacity:
             self._fold(self._measure(rows), len(rows))
         else:
-            self._waiting.append(self._checked_copy(rows))
+            self._waiting = self._waiting.plus(self._checked(rows))
         self.count += len(rows)
         return self
 
@@ -60,28 +57,25 @@ class _Accumulator(ABC):
         mine, theirs = (rows.read(0, len(rows)) for rows in (self._fixed, other._fixed))
         if self._fixed.columns != other._fixed.columns or not np.array_equal(mine, theirs):
             raise InputError(f"other was made for different rows than {self._fixed.name}")
-        other = copy.copy(other)
+        total, folded, waiting = other._total, other._folded, other._waiting
         self._flush()
-        if other._folded:
-            self._fold(other._total, other._folded)
-        self._waiting = list(other._waiting)
-        self.count += other.count
+        if folded:
+            self._fold(total, folded)
+        self._waiting, self.count = waiting, self.count + other.count
         return self
 
     def _flush(self) -> None:
-        if self._waiting:
-            rows = ArrayRows("the stream", np.concatenate(self._waiting))
-            self._fold(self._measure(rows), len(rows))
-            self._waiting = []
+        if self._waiting.count:
+            self._fold(self._measure(self._waiting.rows()), self._waiting.count)
+            self._waiting = RowBuffer(self._waiting.layout)
 
     def _fold(self, part: Any, count: int) -> None:
         self._total = self._combine(self._total, part) if self._folded else part
         self._folded += count
 
-    def _checked_copy(self, rows: Rows) -> np.ndarray:
-        """A copy, because a training loop reuses its buffers."""
+    def _checked(self, rows: Rows) -> np.ndarray:
         lengths_of(rows, choose_frame(rows))
-        return rows.read(0, len(rows)).copy()
+        return rows.read(0, len(rows))
 
     @abstractmethod
     def _measure(self, rows: Rows) -> Any:
@@ -104,19 +98,14 @@ class NeighborAccumulator(_Accumulator):
         if self.k > self.count:
             raise InputError(f"k={self.k} exceeds the {self.count} rows added so far")
         self._flush()
-        squared, indices = self._total
-        return Neighbors(np.sqrt(squared) if self.metric == "euclidean" else squared / 2, indices.copy())
+        return as_neighbors(Heaps(*map(np.copy, self._total)), self.metric)
 
-    def _compared(self, rows: Rows) -> Rows:
-        return UnitRows(rows) if self.metric == "cosine" else rows
-
-    def _checked_copy(self, rows: Rows) -> np.ndarray:
-        if self.metric == "cosine":
-            UnitRows(rows).read(0, len(rows))  # Refuses a zero row.
-        return super()._checked_copy(rows)
+    def _checked(self, rows: Rows) -> np.ndarray:
+        compared(rows, self.metric).read(0, len(rows))  # Refuses a row that has no cosine.
+        return super()._checked(rows)
 
     def _measure(self, rows: Rows) -> Heaps:
-        return find_nearest(self._compared(self._fixed), self._compared(rows), min(self.k, len(rows)))
+        return search_by(self.metric, self._fixed, rows, min(self.k, len(rows)))
 
     def _combine(self, earlier: Heaps, later: Heaps) -> Heaps:
         squared = np.hstack([earlier.values, later.values])
