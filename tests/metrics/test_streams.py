@@ -103,3 +103,47 @@ def test_bad_input(rng):
     ]:
         with pytest.raises(gm.InputError, match=message):
             call()
+
+
+ACCUMULATORS = {
+    "moments": (lambda fixed: gm.Moments(), lambda found: found.covariance),
+    "neighbours": (lambda fixed: gm.NeighborAccumulator(fixed, k=20, metric="cosine"), np.array),
+    "parzen": (lambda fixed: gm.ParzenAccumulator(fixed, sigma=[1, 2]), lambda found: found[1].per_sample),
+}
+
+
+@pytest.mark.parametrize("kind", ACCUMULATORS)
+@pytest.mark.parametrize("cut", [0, 3, 14, 31])
+def test_saved_state_resets_and_empty_batches(rng, tmp_path, monkeypatch, kind, cut):
+    monkeypatch.setattr("fastgm.metrics.blocks.MOST_ROWS", 13)
+    (make, numbers), (fixed, data) = ACCUMULATORS[kind], rng.normal(size=(2, 40, 4))
+    first = (
+        make(fixed)
+        .update(fixed)
+        .reset()
+        .update([])
+        .update(data[: cut - 2 if cut else 0])
+        .update(data[max(cut - 2, 0) : cut])
+    )
+    state = first.state_dict()
+    assert all(array.dtype.kind in "uif" for array in state.values())
+    np.savez(tmp_path / "state.npz", **state)
+    with np.load(tmp_path / "state.npz") as saved:
+        second = make(fixed).update(fixed).load_state_dict(saved)
+    assert second.count == cut
+    expected = numbers(first.update(data[cut:]).compute())
+    np.testing.assert_array_equal(numbers(second.update(data[cut:]).compute()), expected)
+    np.testing.assert_allclose(numbers(make(fixed).update(data).compute()), expected, atol=1e-4)
+
+
+def test_a_foreign_or_broken_state_is_refused_and_changes_nothing(rng):
+    fixed, data = rng.normal(size=(2, 20, 4))
+    accumulator = gm.NeighborAccumulator(fixed).update(data)
+    state = accumulator.state_dict()
+    for other in (gm.NeighborAccumulator(fixed, k=2), gm.NeighborAccumulator(data), gm.Moments()):
+        with pytest.raises(gm.InputError, match="with these arguments"):
+            other.load_state_dict(state)
+    for broken in ({}, None, state | {"total_0": np.zeros(3)}):
+        with pytest.raises(gm.InputError, match="not the whole state_dict"):
+            accumulator.load_state_dict(broken)
+    np.testing.assert_array_equal(accumulator.compute(), gm.nearest_neighbors(fixed, data))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,14 +14,28 @@ from fastgm.engine.tasks.blas import serial_blas
 from fastgm.errors import InputError
 from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
 from fastgm.metrics.moments.covariance import computed_factor, require_matrix_memory, stored_factor
-from fastgm.metrics.streams import RowBuffer, layout_of
+from fastgm.metrics.streams import Accumulator, RowBuffer, State, batch_rows, layout_of
 from fastgm.results import Result
 from fastgm.tiles.centring import centred_block
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MeanAndCovariance(Result):
-    """A mean and a covariance over count - 1. Unpacks as that pair. Stored moments have no `count`."""
+    """What `Moments.compute` returns. It unpacks as the mean and the covariance.
+
+    Attributes
+    ----------
+    mean, covariance : numpy.ndarray
+        In float64. The covariance is over count - 1.
+    count : int or None
+        The number of rows. None for moments that were read from a file or given as a pair.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.Moments([[0, 1], [2, 5]]).compute().mean.tolist()
+    [1.0, 3.0]
+    """
 
     count: int | None
     _layout: Rows  # No rows: just the name, sample shape and column names.
@@ -80,24 +94,49 @@ def given_moments(mean: np.ndarray, covariance: np.ndarray, name: str) -> MeanAn
     )
 
 
-class Moments:
+class Moments(Accumulator):
     """Accumulates a mean and covariance, in memory that does not grow with the number of rows.
 
     `frechet_distance` accepts it in place of samples, and factorises the covariance only once.
     Up to one block of the latest rows is kept, so how the rows are cut into batches changes no bit.
+
+    Parameters
+    ----------
+    samples : array-like or path, optional
+        The first batch.
+
+    Attributes
+    ----------
+    count : int
+        The rows seen so far.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> moments = gm.Moments().update([[0, 0], [2, 0]]).update([[4, 3]])
+    >>> mean, covariance = gm.Moments().load_state_dict(moments.state_dict()).compute()
+    >>> mean.tolist(), covariance.round(6).tolist()
+    ([2.0, 1.0], [[4.0, 3.0], [3.0, 3.0]])
     """
 
     def __init__(self, samples: Samples = None) -> None:
+        self.reset()
+        if samples is not None:
+            self.update(as_rows(samples, "samples"))
+
+    def reset(self) -> Self:
+        """Forget every batch."""
         self.count = 0
         self._sums: _Sums | None = None
         self._waiting: RowBuffer | None = None
         self._computed: MeanAndCovariance | None = None
-        if samples is not None:
-            self.update(as_rows(samples, "samples"))
+        return self
 
     def update(self, batch: Samples) -> Self:
-        """Add an array, a file or a list of files. A refused batch changes nothing."""
-        rows, sums = as_rows(batch, "batch"), self._sums
+        """Add an array, a file or a list of files. An empty or refused batch changes nothing."""
+        rows, sums = batch_rows(batch, "batch"), self._sums
+        if rows is None:
+            return self
         name = "the earlier rows" if rows.name == "batch" else rows.name
         waiting = self._waiting or RowBuffer(layout_of(rows, name))
         rows, count, size = waiting.matched(rows), self.count + len(rows), product_block_rows(rows.width)
@@ -154,6 +193,19 @@ class Moments:
             _covariance=covariance,
             _scaled_rows=scaled_rows,
         )
+
+    def _state(self) -> dict[str, Any]:
+        waiting = self._waiting.state("waiting") if self._waiting else {}
+        return {"count": self.count} | waiting | (self._sums._asdict() if self._sums else {})
+
+    def _restore(self, state: State) -> None:
+        self.count = int(state["count"])
+        if self.count:
+            self._waiting = RowBuffer.from_state(state, "waiting")
+            if summed := self.count - self._waiting.count:
+                width = self._waiting.layout.width
+                origin, offset = (state[name].reshape(width) for name in ("origin", "offset"))
+                self._sums = _Sums(summed, origin, offset, state["scatter"].reshape(width, width))
 
     def __repr__(self) -> str:
         return f"Moments(count={self.count})"

@@ -1,12 +1,13 @@
 """Neighbours and Parzen estimates of fixed rows against a stream of samples that is never stored."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows
+from fastgm.data.fingerprints import sampled_fingerprint
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.sums.log_sums import log_sums
 from fastgm.engine.tasks.settings import require_memory
@@ -14,32 +15,38 @@ from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import checked_sigma
 from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, as_neighbors, compared, search_by
 from fastgm.metrics.neighbors.parzen import Parzen, parzen_result
-from fastgm.metrics.streams import RowBuffer, layout_of
+from fastgm.metrics.streams import Accumulator, RowBuffer, State, batch_rows, layout_of
 from fastgm.reductions.heap import Heaps
 
 # A pass packs the fixed rows anew, so small batches wait until there are enough to repay that.
 BUFFER_VALUES, BUFFER_ROWS = 2**22, 2**15
 
 
-class _Accumulator(ABC):
-    """Buffers batches, and folds each pass into a total. Totals and buffered blocks are never written to."""
+class _Against(Accumulator):
+    """Fixed rows against a stream. It buffers batches, and folds each pass into a total."""
 
     def __init__(self, fixed: Samples, name: str, options: dict[str, Any]) -> None:
         rows = as_rows(fixed, name)
         require_memory(
             len(rows) * rows.width * rows.dtype.itemsize, f"a copy of {rows.name}", "pass fewer rows"
         )
-        self.count = 0
         self._options = options
         self._fixed = ArrayRows(rows.name, self._checked(rows).reshape(rows.shape).copy())
         self._fixed.columns = rows.columns
+        self.reset()
+
+    def reset(self) -> Self:
+        """Forget every batch, and keep the fixed rows and the options."""
+        self.count = self._folded = 0
         self._total: Any = None
-        self._folded = 0
-        self._waiting = RowBuffer(layout_of(rows, rows.name))
+        self._waiting = RowBuffer(layout_of(self._fixed, self._fixed.name))
+        return self
 
     def update(self, batch: Samples) -> Self:
-        """Add an array, a file or a list of files. A refused batch changes nothing."""
-        rows = self._waiting.matched(as_rows(batch, "batch"))
+        """Add an array, a file or a list of files. An empty or refused batch changes nothing."""
+        if (rows := batch_rows(batch, "batch")) is None:
+            return self
+        rows = self._waiting.matched(rows)
         capacity = min(BUFFER_VALUES // rows.width, BUFFER_ROWS)
         if self._waiting.count + len(rows) > capacity:
             self._flush()
@@ -64,6 +71,21 @@ class _Accumulator(ABC):
         self._waiting, self.count = waiting, self.count + other.count
         return self
 
+    def _identity(self) -> Any:
+        return self._options, self._fixed.columns, len(self._fixed), sampled_fingerprint(self._fixed.array)
+
+    def _state(self) -> dict[str, Any]:
+        total = dict(enumerate(self._total)) if self._folded else {}
+        return {"folded": self._folded, **self._waiting.state("waiting")} | {
+            f"total_{place}": part for place, part in total.items()
+        }
+
+    def _restore(self, state: State) -> None:
+        self._folded, self._waiting = int(state["folded"]), RowBuffer.from_state(state, "waiting")
+        self.count = self._folded + self._waiting.count
+        if self._folded:
+            self._total = self._saved_total(state)
+
     def _flush(self) -> None:
         if self._waiting.count:
             self._fold(self._measure(self._waiting.rows()), self._waiting.count)
@@ -82,12 +104,36 @@ class _Accumulator(ABC):
         """The total of these rows alone."""
 
     @abstractmethod
+    def _saved_total(self, state: State) -> Any:
+        """The total, from its parts along the first axis."""
+
+    @abstractmethod
     def _combine(self, earlier: Any, later: Any) -> Any:
         """The total of the rows folded so far and of those that follow them."""
 
 
-class NeighborAccumulator(_Accumulator):
-    """`nearest_neighbors(queries, data)` for data that arrives in batches, numbered in order of arrival."""
+class NeighborAccumulator(_Against):
+    """`nearest_neighbors(queries, data)` for data that arrives in batches, numbered in order of arrival.
+
+    Parameters
+    ----------
+    queries : array-like or path
+        The fixed rows, which are copied.
+    k, metric
+        As for `nearest_neighbors`.
+
+    Attributes
+    ----------
+    count : int
+        The rows seen so far.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> nearest = gm.NeighborAccumulator([[0, 0]], k=2)
+    >>> nearest.update([[3, 4], [9, 9]]).update([[0, 1]]).compute()
+    Neighbors(distances=array([[1., 5.]]), indices=array([[2, 0]]))
+    """
 
     def __init__(self, queries: Samples, *, k: int = 1, metric: str = "euclidean") -> None:
         self.k, self.metric = whole_number("k", k), one_of("metric", metric, METRICS)
@@ -107,6 +153,10 @@ class NeighborAccumulator(_Accumulator):
     def _measure(self, rows: Rows) -> Heaps:
         return search_by(self.metric, self._fixed, rows, min(self.k, len(rows)))
 
+    def _saved_total(self, state: State) -> Heaps:
+        shape = len(self._fixed), min(self.k, self._folded)
+        return Heaps(state["total_0"].reshape(shape), state["total_1"].reshape(shape))
+
     def _combine(self, earlier: Heaps, later: Heaps) -> Heaps:
         squared = np.hstack([earlier.values, later.values])
         indices = np.hstack([earlier.indices, later.indices + self._folded])
@@ -115,11 +165,28 @@ class NeighborAccumulator(_Accumulator):
         return Heaps(np.take_along_axis(squared, kept, 1), np.take_along_axis(indices, kept, 1))
 
 
-class ParzenAccumulator(_Accumulator):
+class ParzenAccumulator(_Against):
     """`parzen(samples, test, sigma=sigma)` for samples that arrive in batches.
 
-    sigma: a number, or a list whose entries share one pass. Nothing is chosen here: to pick from a list,
-        feed the stream to a second accumulator of validation rows.
+    Parameters
+    ----------
+    test : array-like or path
+        The fixed rows, which are copied.
+    sigma : float or sequence of float
+        The entries of a list share one pass. Nothing is chosen here: to pick from a list, feed the stream
+        to a second accumulator of validation rows.
+
+    Attributes
+    ----------
+    count : int
+        The samples seen so far.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> estimate = gm.ParzenAccumulator([[0.0]], sigma=1).update([[1.0]]).update([[-1.0]]).compute()
+    >>> round(estimate.value, 3)
+    -1.419
     """
 
     def __init__(self, test: Samples, *, sigma: float | Sequence[float]) -> None:
@@ -142,6 +209,11 @@ class ParzenAccumulator(_Accumulator):
 
     def _measure(self, rows: Rows) -> np.ndarray:
         return log_sums(self._fixed, rows, self._sigmas)
+
+    def _saved_total(self, state: State) -> np.ndarray:
+        return np.array(
+            [state[f"total_{place}"].reshape(len(self._fixed)) for place in range(len(self._sigmas))]
+        )
 
     def _combine(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         return np.logaddexp(earlier, later)
