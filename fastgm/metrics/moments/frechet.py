@@ -9,7 +9,8 @@ import numpy as np
 
 from fastgm.data import Rows, stored_moments
 from fastgm.data.matching import matched
-from fastgm.data.readers.paths import find_files, is_path, is_paths
+from fastgm.data.readers.files import npz_source
+from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import is_reference_file
 from fastgm.data.sources import open_together
 from fastgm.engine.tasks.blas import serial_blas
@@ -158,9 +159,9 @@ def ready_moments(source: Any, name: str) -> MeanAndCovariance | None:
 
 
 def refuse_images_beside_moments(source: Any) -> None:
-    if is_paths(source) and not is_reference_file(source):
-        (path, key), *others = find_files(source)
-        if key is None and not others and stored_moments(f"{path}:mu") and not stored_moments(path):
+    if not is_reference_file(source) and (found := npz_source(source)):
+        path, key = found
+        if key is None and stored_moments(f"{path}:mu") and not stored_moments(path):
             raise InputError(
                 f"{path} holds both images and the moments of their features; write {path}:mu to compare "
                 "features with those moments, or name the images' array, as in :arr_0, to compare pixels"
