@@ -1,13 +1,12 @@
 import json
 
-import numpy as np
 import pytest
-from scipy import special
 
 import fastgm as gm
 from tests.features.test_tables import people, save_csv
 
 pandas = pytest.importorskip("pandas")
+table_models = pytest.importorskip("benchmarks.table_models")
 QUICK = {"baseline": False, "findings": False}
 
 
@@ -18,22 +17,13 @@ def diamonds(real_data):
     return [table[start : start + 2000].reset_index(drop=True) for start in (0, 2000, 4000)]
 
 
-def gaussian_copula(table, rng):
-    size = len(table)
-    ranks = (table.rank(method="dense") + rng.random(table.shape) / 2).rank().to_numpy()
-    correlations = np.corrcoef(special.ndtri(ranks / (size + 1)).T)
-    draws = special.ndtr(rng.multivariate_normal(np.zeros(table.shape[1]), correlations, size))
-    return pandas.DataFrame(
-        {
-            name: np.sort(table[name])[(size * draw).astype(int)]
-            for name, draw in zip(table, draws.T, strict=True)
-        }
-    )
-
-
 def test_fresh_rows_beat_a_copula_which_beats_independent_columns(diamonds, rng):
     real, _, fresh = diamonds
-    models = {"shuffled": real.apply(rng.permutation), "copula": gaussian_copula(real, rng), "fresh": fresh}
+    models = {
+        "shuffled": real.apply(rng.permutation),
+        "copula": table_models.gaussian_copula(real, rng),
+        "fresh": fresh,
+    }
     report = gm.evaluate(real, models, **QUICK)
     for score in ("mmd", "kid", "frechet", "precision", "density", "coverage", "pair_trends"):
         assert report.ranking(score) == ["fresh", "copula", "shuffled"]
@@ -42,9 +32,7 @@ def test_fresh_rows_beat_a_copula_which_beats_independent_columns(diamonds, rng)
 @pytest.mark.parametrize("kept", [["number"], ["number", "object", "string"]])
 def test_a_noisy_resample_is_copying(diamonds, rng, kept):
     real, holdout, fresh = (each.select_dtypes(kept) for each in diamonds)
-    noisy = real.sample(frac=1, replace=True, random_state=0)
-    for name in real.select_dtypes("number"):
-        noisy[name] = noisy[name] + rng.normal(0, 0.05 * real[name].std(), len(real))
+    noisy = table_models.noisy_resample(real, rng)
     report = gm.evaluate(
         real, {"noisy": noisy, "fresh": fresh}, holdout=holdout, metrics="memorization", **QUICK
     )

@@ -118,6 +118,7 @@ def test_every_form_of_a_table_gives_the_same_features(tmp_path, real, monkeypat
     plain = TableEncoder.fit(real)
     expected = features(plain, real)
     monkeypatch.setattr(mixed_tables, "BATCH_CELLS", 50)
+    monkeypatch.setattr(mixed_tables, "FEWEST_BATCH_ROWS", 7)
     monkeypatch.setattr(mixed_tables, "PARQUET_BATCH_CELLS", 150)
     (tmp_path / "other").mkdir()
     source = FORMS[form](tmp_path / "other", people())
@@ -127,6 +128,27 @@ def test_every_form_of_a_table_gives_the_same_features(tmp_path, real, monkeypat
     assert encoder.real.fingerprint == plain.real.fingerprint
     for each in (plain, encoder):
         np.testing.assert_array_equal(features(each, source), expected)
+
+
+def test_parquet_keeps_what_pandas_knows(tmp_path):
+    table = frame("pandas")(
+        {"wait": np.array([1500, 30, 1500], "m8[ms]"), "floor": [7, 2, 7], "x": [{"a": 1}] * 3}
+    )
+    table = table.astype({"floor": "category"})
+    table.to_parquet(tmp_path / "x.parquet")
+    for source in (table, tmp_path / "x.parquet"):
+        with pytest.raises(InputError, match="records in 'x'"):
+            TableEncoder.fit(source)
+        wait, floor = TableEncoder.fit(source, {"x": "skip"}).fields
+        assert (wait.knots, floor.categories) == ([0.03, 1.5], ["2", "7"])
+
+
+def test_float32_values_are_those_of_their_csv(rng):
+    x = np.append(rng.normal(size=999) * 10.0 ** rng.integers(-9, 15, 999), [0, 0.1, 61.5, np.nan]).astype(
+        "f4"
+    )
+    [[values]] = mixed_tables.open_shards(x[:, None], "x")[0].batches(["0"])
+    np.testing.assert_array_equal(values, x.astype(str).astype(float))
 
 
 def test_parquet_needs_no_extra(tmp_path):

@@ -75,7 +75,7 @@ def refuse_non_numeric(name: str, column: str, found: str, row: int | None = Non
     """`found` is what the column holds, or what the cell in `row` does."""
     cell = f"row {row} of {name} has {found} in column {column!r}"
     place = f"column {column!r} of {name} holds {found}" if row is None else cell
-    raise InputError(f"{place}; correct the column, or drop it (in a path: ':-{column}')")
+    raise InputError(f"{place}; correct it, drop it (':-{column}' after a path) or use features='table'")
 
 
 def label_column(name: str, columns: Sequence[str], column: str | None) -> int:

@@ -38,7 +38,8 @@ class TextTable:
         self.name, self.path = str(path), path.absolute()
         self.terms: list[str] = []  # The choice of columns.
         self.options: dict[str, str] = {}
-        for term in split_terms(selector):
+        # Messages say "add :header=no", which may then follow a choice of columns.
+        for term in split_terms(re.sub(f":(?=(?:{'|'.join(OPTIONS)})=)", ",", selector or "")):
             option, equals, value = term.partition("=")
             if equals and option in OPTIONS:
                 self.options[option] = one_of(option, value, OPTIONS[option])
@@ -140,7 +141,8 @@ class TextTable:
             if not widths or 2 * sum(len(record) > 1 for record in body) < len(body):
                 continue
             even = widths.count(statistics.mode(widths)) / len(head)
-            numerals = statistics.fmean(is_numeral(cell) for record in body for cell in record[:JUDGED_CELLS])
+            cells = [cell for record in body for cell in record[:JUDGED_CELLS] if cell]
+            numerals = sum(map(is_numeral, cells)) / max(len(cells), 1)
             # Spaces also separate words.
             if delimiter != " " or numerals > 0.5 or (numerals and even == 1):
                 fits[delimiter] = even, numerals

@@ -39,7 +39,11 @@ def find_header(name: str, head: list[Record], delimiter: str, choice: str | Non
     if not is_header and start:
         # With no header below it, a short line of numbers may be a broken row, so it is read as a row.
         for index, record in enumerate(head[:start]):
-            if comments[index] is None and _has_values(record) and not _is_count_and_width(record, head):
+            if (
+                comments[index] is None
+                and _has_values(record)
+                and not _is_count_and_width(record, head[start:], width)
+            ):
                 return Header(None, width, index)
         if choice != "no" and (names := comments[start - 1]) and filled(names) == width:
             return Header(_named(names, width), width, start)
@@ -74,10 +78,10 @@ def _comment(record: Record, delimiter: str, width: int) -> Record | None:
     return [record[0][2:], *record[1:]] if record[0].startswith("# ") else None
 
 
-def _is_count_and_width(record: Record, head: list[Record]) -> bool:
+def _is_count_and_width(record: Record, rows: list[Record], width: int) -> bool:
     """The line above text vectors, whose rows are a word and that many numbers."""
-    has_words = any(is_word(row[0]) for row in head[1:])
-    return has_words and record[0].isdigit() and record[1 : filled(record)] == [str(filled(head[-1]) - 1)]
+    has_words = any(is_word(row[0]) for row in rows)
+    return has_words and record[0].isdigit() and record[1 : filled(record)] == [str(width - 1)]
 
 
 def _may_name(above: Record, rows: list[Record], delimiter: str) -> bool:

@@ -23,7 +23,7 @@ from fastgm.data.sources import as_rows
 # Part of a column: an array of numbers or of datetime64[us], or text in which anything else is spelled out.
 Values: TypeAlias = np.ndarray | Sequence[str]
 
-BATCH_CELLS = 1 << 18
+BATCH_CELLS, FEWEST_BATCH_ROWS = 1 << 18, 512
 PARQUET_BATCH_CELLS = 1 << 21
 
 
@@ -33,9 +33,10 @@ class Shard(ABC):
     name: str
     # Those that the user chose, without a saved index. Without a header they are "0", "1", ...
     columns: list[str]
-    # Columns whose own type says that they hold categories, or a list of numbers in each row.
+    # Columns whose own type says that they hold categories, lists of numbers, or records such as images.
     categorical: Sequence[str] = ()
     vectors: Sequence[str] = ()
+    records: Sequence[str] = ()
     is_text = False
     decimal_comma = False
 
@@ -70,6 +71,7 @@ def open_shards(source: Any, name: str) -> list[Shard]:
     for number, frame in enumerate(frames := _listed(source)):
         part = name if len(frames) == 1 else f"{name}[{number}]"
         with reading(part):
+            frame = frame.compute() if hasattr(frame, "__dask_graph__") else frame
             keys = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
             chosen = feature_columns(part, list(map(str, keys)))
             shards.append(_FrameShard(part, {str(keys[index]): frame[keys[index]] for index in chosen}))
@@ -109,10 +111,21 @@ def _plain(array: np.ndarray) -> Values:
     if array.dtype.kind in "mM":
         return array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array.astype("datetime64[us]")
     if array.dtype == np.float32:
-        # As a CSV would spell them, so that a model's 0.1 equals the real table's.
-        distinct, inverse = np.unique(array, return_inverse=True)
-        return distinct.astype(str).astype(np.float64)[inverse]
+        return _shortest_decimals(array)
     return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+@np.errstate(all="ignore")
+def _shortest_decimals(array: np.ndarray) -> np.ndarray:
+    """float32 values as a CSV would spell them, so that a model's 0.1 equals the real table's."""
+    exact = result = array.astype(np.float64)
+    magnitude = np.floor(np.log10(np.abs(exact))) + 1
+    for digits in (9, 8, 7, 6):
+        # Only whole powers of ten are exact.
+        up, down = 10 ** np.maximum(digits - magnitude, 0), 10 ** np.maximum(magnitude - digits, 0)
+        rounded = np.round(exact * up / down) * down / up
+        result = np.where(rounded.astype(np.float32) == array, rounded, result)
+    return result
 
 
 class _TextShard(Shard):
@@ -145,11 +158,16 @@ class _FrameShard(Shard):
 
     def __init__(self, name: str, series: dict[str, Any]) -> None:
         self.name, self.series, self.columns = name, series, list(series)
-        kinds = {key: str(getattr(each, "dtype", None) or each.type).lower() for key, each in series.items()}
+        kinds = {
+            key: str(getattr(each, "dtype", getattr(each, "type", ""))).lower()
+            for key, each in series.items()
+        }
         self.categorical = [
             key for key, kind in kinds.items() if kind.startswith(("categor", "enum", "dict"))
         ]
-        self.vectors = [key for key in series if holds_lists(self._slice(key, 0, 32))]
+        heads = {key: self._slice(key, 0, 32) for key in series}
+        self.vectors = [key for key in heads if holds_lists(heads[key])]
+        self.records = [key for key in heads if any(isinstance(value, dict) for value in heads[key][:1])]
 
     def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
         step = _batch_rows(len(columns))
@@ -189,7 +207,16 @@ class _ParquetShard(Shard):
             query = f"select count(*) from {self.SOURCE}"
             (self.count,) = connection.execute(query, self.parameters).fetchone()
         self.types: dict[str, str] = {name: kind for name, kind, *_ in described}
-        terms, index = split_terms(selector), json.loads(found[0]).get("index_columns", []) if found else []
+        terms, pandas = split_terms(selector), json.loads(found[0]) if found else {}
+        index, saved = pandas.get("index_columns", []), pandas.get("columns", [])
+        self.categorical = [each["name"] for each in saved if each["pandas_type"] == "categorical"]
+        # Parquet stores a duration as a bare count of its unit.
+        self.ticks_in_a_second = {
+            each["name"]: np.timedelta64(1, "s") / np.array(1, each["numpy_type"])
+            for each in saved
+            if each["numpy_type"].startswith("timedelta64")
+        }
+        self.records = [name for name, kind in self.types.items() if kind.startswith("STRUCT")]
         names = [name for name in self.types if name not in index or name in terms]
         self.columns = [names[position] for position in feature_columns(self.name, names, terms)]
         self.vectors = [
@@ -206,6 +233,8 @@ class _ParquetShard(Shard):
 
     def _expression(self, column: str) -> str:
         quoted, kind = '"' + column.replace('"', '""') + '"', self.types[column]
+        if column in self.ticks_in_a_second:
+            return f"{quoted} / {self.ticks_in_a_second[column]}"
         if kind.endswith("]") or not (_is_numeric(kind) or kind.startswith(("DATE", "TIMESTAMP"))):
             return f"{quoted}::varchar"
         if kind.startswith(("DATE", "TIMESTAMP")):
@@ -220,7 +249,7 @@ def _is_numeric(kind: str) -> bool:
 
 
 def _batch_rows(width: int) -> int:
-    return max(64, BATCH_CELLS // width)
+    return max(FEWEST_BATCH_ROWS, BATCH_CELLS // width)
 
 
 def _connect() -> Any:

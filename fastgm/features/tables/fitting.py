@@ -15,7 +15,6 @@ from fastgm.features.tables.items import TableItems, matching_columns
 from fastgm.features.tables.kinds import Kind, date_kind, infer_kind, overrides_for
 from fastgm.features.tables.values import ISO
 from fastgm.metrics.blocks import row_blocks
-from fastgm.metrics.columns.compare import MAX_COLUMNS
 
 # Types and scales come from a sample of this many cells, or of this many rows if that is more.
 SAMPLE_CELLS, FEWEST_SAMPLED_ROWS = 2**20, 1000
@@ -23,15 +22,12 @@ SAMPLE_CELLS, FEWEST_SAMPLED_ROWS = 2**20, 1000
 
 def column_kinds(name: str, shards: list[Shard], overrides: Any) -> dict[str, Kind]:
     header = shards[0].columns
-    if len(header) > MAX_COLUMNS:
-        raise InputError(
-            f"{name} has {len(header):,} columns, but a table may have {MAX_COLUMNS:,}; use features='raw'"
-        )
     given = overrides_for(header, overrides, name)
-    if vectors := [column for column in shards[0].vectors if given.get(column) != Kind("skip")]:
+    nested = {*shards[0].vectors, *shards[0].records}
+    if unread := [column for column in header if column in nested and given.get(column) != Kind("skip")]:
         raise InputError(
-            f"{name} has lists of numbers in {listing(vectors)}; "
-            "score those with features='raw', or give them the type 'skip'"
+            f"{name} has lists of numbers or records in {listing(unread)}, which are not encoded; "
+            "give them the type 'skip', or score an embedding with features='raw'"
         )
     decimal_comma = any(shard.decimal_comma for shard in shards)
     kinds = {}
