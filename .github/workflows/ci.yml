@@ -19,7 +19,25 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      # Where h5py has no wheel yet, pip builds it.
+      - run: sudo apt-get update && sudo apt-get install --yes libhdf5-dev pkg-config
       - run: bash .ci/run
+
+  platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install ".[test]"
+      - run: fastgm info
+      - run: python -m tests.processors
+      - run: pytest -n auto --dist loadfile
 
   regressions:
     if: github.event_name == 'pull_request'
