@@ -1,14 +1,19 @@
 """One pool for the passes of a call, and BLAS under it."""
 
+import dataclasses
 import functools
 import threading
 import time
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 import threadpoolctl
 
 import fastgm as gm
+from fastgm.data import as_rows
+from fastgm.data.sample_sets import SampleSet
+from fastgm.data.work import Work
 from fastgm.engine.tasks import products, settings
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.runner import holding, one_pool, run_tasks, stop_flag, together
@@ -95,6 +100,38 @@ def test_a_job_that_waits_for_shared_work_lends_its_core():
 
     with gm.config(threads=2):
         assert together(job, job) == [[0, 1]] * 2
+
+
+def test_work_that_jobs_share_is_done_once():
+    computed = []
+
+    class Total(NamedTuple):
+        value: np.ndarray
+
+    @dataclasses.dataclass(frozen=True)
+    class Slow(Work):
+        name, version, result = "slow", 1, Total
+
+        def compute(self, rows):
+            computed.append(sum(each(Crowd().visit, 9)))
+            return Total(np.array(computed[-1]))
+
+    rows = SampleSet(as_rows(np.eye(3), "rows"))
+    with gm.config(threads=4):
+        assert together(*[lambda: rows.work(Slow()).value] * 4) == [36] * 4
+    assert computed == [36]
+
+
+def test_a_report_is_the_same_on_any_threads_of_ours_and_of_blas(rng):
+    real, generated, holdout = rng.normal(size=(3, 900, 150))
+
+    def report(threads):
+        with gm.config(threads=threads), threadpoolctl.threadpool_limits(threads, "blas"):
+            return gm.evaluate(real, generated, holdout=holdout).to_dict()
+
+    assert report(1) == report(2)
+    with gm.config(threads=64):
+        assert gm.evaluate(real, generated, holdout=holdout).to_dict() == report(1)
 
 
 def test_passes_in_one_pool_use_the_same_threads():

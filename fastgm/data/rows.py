@@ -134,7 +134,10 @@ class Rows(ABC):
 
     def work(self, work: Work[Stored]) -> Stored:
         """The result of this work, which is done once where the rows have a store."""
-        return self.stored(work) or self.keep(work, work.compute(self))
+        if not self.store:
+            return work.compute(self)
+        with self.store.reserving(work):
+            return self.stored(work) or self.keep(work, work.compute(self))
 
     def keep(self, work: Work[Stored], result: Stored) -> Stored:
         """For a result that came as a by-product of other work."""

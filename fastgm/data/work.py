@@ -1,12 +1,25 @@
 """Work that depends on one set of rows alone, and the store that keeps its results."""
 
+import threading
+import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 Stored = TypeVar("Stored", bound=tuple)
+
+# How to hold a lock. Jobs that share a pool set their own way, which lends their core while they wait.
+hold: ContextVar[Callable[[Any], AbstractContextManager[Any]]] = ContextVar(
+    "fastgm_hold", default=lambda lock: lock
+)
+# By store and key. They are not in the stores, which must pickle.
+_locks: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()
+_locks_lock = threading.Lock()
 
 
 class Work(ABC, Generic[Stored]):
@@ -44,6 +57,13 @@ class Store:
 
     def put(self, work: Work[Stored], result: Any) -> None:
         self.entries[self.prefix + work.key] = result._asdict()
+
+    def reserving(self, work: Work[Stored]) -> AbstractContextManager[Any]:
+        """Inside, no other thread does this work for this store."""
+        key = id(self.entries), self.prefix + work.key
+        with _locks_lock:
+            lock = _locks.setdefault(key, threading.RLock())
+        return hold.get()(lock)
 
     def section(self, name: str) -> "Store":
         """A view of the store that prefixes every key, for a subset of the rows."""

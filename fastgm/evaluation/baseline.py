@@ -4,6 +4,7 @@ Several scores worsen as sets shrink, so a model's full-size score says nothing 
 set. Both are instead scored on equally many rows, against the same other real rows.
 """
 
+import functools
 import hashlib
 import json
 from collections.abc import Sequence
@@ -16,8 +17,9 @@ from fastgm.data import Rows
 from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.runner import together
 from fastgm.errors import InputError, whole_number
-from fastgm.evaluation.scoring import labelled, score
+from fastgm.evaluation.scoring import encode_now, labelled, rough_work, score
 from fastgm.report.model import Matched
 from fastgm.report.part import loaded_scores
 from fastgm.results import Estimate, jsonable
@@ -88,12 +90,20 @@ class Baseline:
         return labelled(metric, score(metric, self.anchor, scored).scores)
 
     def real_scores(self, metrics: Sequence[Metric]) -> dict[str, Estimate]:
-        texts = (self.anchor.rows.work(RealScores(metric, self)).text.item() for metric in metrics)
+        encode_now(self.anchor, self.stand_in)
+        jobs = (functools.partial(self.anchor.rows.work, RealScores(each, self)) for each in metrics)
+        texts = (each.text.item() for each in together(*jobs, work=rough_work(self.anchor, self.stand_in)))
         return {name: each for text in texts for name, each in loaded_scores(json.loads(text)).items()}
 
     def beside(self, generated: ScoredSet, metrics: Sequence[Metric]) -> Matched:
         size = len(self.anchor)
         chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), size, replace=False)
         part = generated.select(np.sort(chosen))
-        scores = {name: each for metric in metrics for name, each in self.scores_of(part, metric).items()}
-        return Matched(size=size, scores=scores, baseline=self.real_scores(metrics))
+        encode_now(self.anchor, part)
+        baseline, *found = together(
+            functools.partial(self.real_scores, metrics),
+            *(functools.partial(self.scores_of, part, metric) for metric in metrics),
+            work=rough_work(self.anchor, part),
+        )
+        scores = {name: each for some in found for name, each in some.items()}
+        return Matched(size=size, scores=scores, baseline=baseline)

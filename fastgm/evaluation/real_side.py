@@ -1,6 +1,7 @@
 """The real set of an evaluation, with all that is done once for every model."""
 
 import copy
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -9,9 +10,11 @@ import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.work import Work
+from fastgm.engine.tasks.runner import one_pool, together
 from fastgm.errors import InputError
 from fastgm.evaluation.baseline import FEWEST_ROWS, Baseline, baseline_limit
 from fastgm.evaluation.options import metrics_for, settings_of
+from fastgm.evaluation.scoring import encode_now, rough_work
 from fastgm.findings.diagnose import prepare_diagnosis
 from fastgm.report.model import Matched
 from fastgm.scores import Metric
@@ -86,9 +89,10 @@ class RealSide:
             self._fitted[key] = metric.fitted(self.real, holdout)
         return self._fitted[key]
 
+    @one_pool()
     def prepare(self) -> None:
         """Store all the work that scoring a model would do on the real set alone."""
-        compared = []
+        fitted = []
         for metric in metrics_for(self.scores, self.options):
             try:
                 metric.check(self.real)
@@ -96,12 +100,15 @@ class RealSide:
                 if self.by_default:
                     continue
                 raise
-            fitted = self.fitted(metric)
-            fitted.prepare(self.real)
-            self.note_prepared(fitted, self.real)
-            compared += [] if metric.uses_holdout else [fitted]
+            fitted.append(self.fitted(metric))
+        jobs: list[Any] = [functools.partial(metric.prepare, self.real) for metric in fitted]
         if size := self.matched_size(len(self.real)):
-            self._baseline(size, against_holdout=False).real_scores(compared)
+            compared = [metric for metric in fitted if not metric.uses_holdout]
+            jobs.append(functools.partial(self._baseline(size, against_holdout=False).real_scores, compared))
+        encode_now(self.real)
+        together(*jobs, work=rough_work(self.real, self.real))
+        for metric in fitted:
+            self.note_prepared(metric, self.real)
         prepare_diagnosis(self.real, self.settings)
 
     def note_prepared(self, fitted: Metric, real: ScoredSet) -> None:

@@ -11,13 +11,14 @@ from fastgm import __version__
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.progress import LONG_SECONDS, in_words
+from fastgm.engine.tasks.runner import one_pool, together
 from fastgm.evaluation import schedule
 from fastgm.evaluation.inputs import scale_notes, summary_of
 from fastgm.evaluation.models import Models
 from fastgm.evaluation.options import metrics_for
 from fastgm.evaluation.real_side import RealSide
 from fastgm.evaluation.report import Report
-from fastgm.evaluation.scoring import labelled, score, without_influences
+from fastgm.evaluation.scoring import encode_now, labelled, rough_work, score, without_influences
 from fastgm.findings.diagnose import Case, Scored, diagnose
 from fastgm.report.model import ModelReport
 from fastgm.report.pairing import Basis, basis_of
@@ -66,7 +67,7 @@ class Run:
         if self.deadline:
             self._limit_encoding(self.deadline)
         self._refuse_bad_items()
-        with self._forecast():
+        with one_pool(), self._forecast():
             steps, seconds = self._steps()
             # Not a loop, whose variable would keep one model alive while the next is opened.
             models = list(map(functools.partial(self._score, steps, seconds), self.models.consume()))
@@ -155,9 +156,19 @@ class Run:
         scores: dict[str, Estimate] = {}
         bases: dict[str, Basis] = {}
         details = {}
-        for metric, real, size in steps:
-            part = model.subset(size, self.settings["seed"], 9)
-            outcome = score(metric, real, part)
+        parts = [model.subset(step.size, self.settings["seed"], 9) for step in steps]
+        compared = [step.metric for step in steps if not step.metric.uses_holdout]
+        most_rows = min(step.size or len(model) for step in steps)
+        encode_now(*parts, *(step.real for step in steps))
+        *outcomes, (matched, against_holdout) = together(
+            *(
+                functools.partial(score, step.metric, step.real, part)
+                for step, part in zip(steps, parts, strict=True)
+            ),
+            functools.partial(side.beside, model, compared, most_rows, self.notes),
+            work=rough_work(side.real, model),
+        )
+        for (metric, real, _), part, outcome in zip(steps, parts, outcomes, strict=True):
             side.note_prepared(metric, real)
             found = labelled(metric, outcome.scores)
             scores |= found
@@ -167,9 +178,6 @@ class Run:
             self._of_holdout |= labelled(metric, outcome.of_holdout)
             if outcome.details is not None:
                 details[metric.name] = Scored(outcome.details, real, part)
-        compared = [step.metric for step in steps if not step.metric.uses_holdout]
-        most_rows = min(step.size or len(model) for step in steps)
-        matched, against_holdout = side.beside(model, compared, most_rows, self.notes)
         diagnosis = diagnose(
             Case(side.real, model, side.holdout, scores, details, matched, self.settings, seconds)
         )

@@ -6,7 +6,19 @@ from typing import Any
 
 from fastgm.results import Estimate, Result
 from fastgm.scores import Metric, Outcome
+from fastgm.scores.base import pairs
 from fastgm.scores.sets import ScoredSet
+
+
+def encode_now(*sets: ScoredSet) -> None:
+    """Before jobs that run together, which must find the same features and the same store."""
+    for scored in filter(None, sets):
+        _ = scored.rows
+
+
+def rough_work(first: ScoredSet, second: ScoredSet) -> float:
+    """The multiply-adds of one pass over the two sets."""
+    return pairs(len(first), len(second), first.width)
 
 
 def score(metric: Metric, real: ScoredSet, generated: ScoredSet) -> Outcome:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastgm.data.work import hold
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.pool import POLL_SECONDS, Call, Pool
@@ -25,6 +26,8 @@ Outcome = TypeVar("Outcome")
 TASKS_PER_THREAD = 2
 # With less than this, a job would lose more by packing blocks again than it gains by running beside others.
 LEAST_JOB_MEMORY = 128 * settings.MEGABYTE
+# Below this, jobs are mostly Python, and on threads they would only hand the GIL back and forth.
+LEAST_JOB_WORK = 1e8
 
 _NEVER = np.zeros(1, np.uint8)
 _stop: contextvars.ContextVar[np.ndarray] = contextvars.ContextVar("fastgm_stop")
@@ -86,23 +89,24 @@ def run_tasks(
                 del task, outcome
 
 
-def together(*jobs: Callable[[], Any]) -> list[Any]:
+def together(*jobs: Callable[[], Any], work: float = math.inf) -> list[Any]:
     """Call independent functions at once, and return their results in order.
 
     Their passes queue on one pool, so the last tasks and serial stretches of one overlap the tasks of
     the others. They share the threads and the memory budget, and take turns where either is short, in
     the order given; so put the longest first. A job may call `together` itself. The first error stops
-    the other jobs, and is raised.
+    the other jobs, and is raised. `work` is a rough count of their multiply-adds, if that may be small.
     """
     current = settings.current()
     wanted = min(len(jobs), current.memory_budget // LEAST_JOB_MEMORY)
-    if wanted < 2 or current.client is not None or stop_flag() is not _NEVER:
+    if wanted < 2 or work < LEAST_JOB_WORK or current.client is not None or stop_flag() is not _NEVER:
         return [job() for job in jobs]
     results: list[Any] = [None] * len(jobs)
     pending, stop = deque(enumerate(jobs)), np.zeros(1, np.uint8)
 
     def take_turns(memory: int) -> None:
         settings.adopt(dataclasses.replace(current, memory=memory))
+        hold.set(holding)
         _job_stops.set((*_job_stops.get(), stop))
         try:
             for place, job in _drain(pending):
