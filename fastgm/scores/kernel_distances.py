@@ -8,21 +8,36 @@ from typing import TYPE_CHECKING, Any, Self
 
 import fastgm as gm
 from fastgm.errors import InputError, one_of
-from fastgm.scores.base import Cost, Metric, Outcome, Score, moments, option
+from fastgm.scores.base import Cost, Metric, Outcome, Score, option
 
 if TYPE_CHECKING:
     from fastgm.scores.sets import ScoredSet
 
 
+ESTIMATOR_HELP = (
+    "for mmd, kid and energy: auto, unbiased, biased, linear, block or anytime; for cmmd, auto or all pairs"
+)
+
+
 def _restored_kernel(saved: Any) -> gm.Kernel:
     if not isinstance(saved, Mapping):
         return saved
+    from fastgm.kernels import BY_COMMAND_NAME
+
     name, fields = saved["name"], {key: value for key, value in saved.items() if key != "name"}
-    if name not in ("Gaussian", "Laplace", "InverseMultiquadric", "Polynomial", "Energy"):
+    built_in = {kind.__name__: kind for kind in BY_COMMAND_NAME.values()}
+    if name not in built_in:
         raise InputError(
             f"the reference was made with your own kernel, {name}; pass that, or another, as kernel"
         )
-    return getattr(gm, name)(**fields)
+    return built_in[name](**fields)
+
+
+def _cost(full: Cost, estimator: str, n: int, m: int, width: int) -> Cost:
+    from fastgm.metrics.mmd.auto.estimate import USUAL_SHARE, fixed_work
+
+    shortcut = fixed_work(n, m, width) + USUAL_SHARE * sum(full)
+    return Cost(0, shortcut) if estimator == "auto" and shortcut < sum(full) else full
 
 
 class KernelDistances(Metric):
@@ -35,9 +50,7 @@ class KernelDistances(Metric):
     default_scores = ("mmd", "kid")
 
     kernel: Any = option(None, "for mmd", restore=_restored_kernel)
-    estimator: str = option(
-        "auto", "for mmd, kid and energy: auto, unbiased, biased, linear, block or anytime"
-    )
+    estimator: str = option("auto", ESTIMATOR_HELP)
     mmd_options: Any = option(None, "the estimator's own options", defining=False, goes_with="estimator")
 
     def __post_init__(self) -> None:
@@ -72,10 +85,8 @@ class KernelDistances(Metric):
         return Outcome(dict(zip(kernels, found, strict=True)))
 
     def cost(self, n: int, m: int, width: int) -> Cost:
-        if self.estimator in ("unbiased", "biased"):
-            return super().cost(n, m, width)
-        if self.estimator == "auto":
-            return Cost(4 * moments(n, width), 4 * moments(m, width))
+        if self.estimator in ("unbiased", "biased", "auto"):
+            return _cost(super().cost(n, m, width), self.estimator, n, m, width)
         size = 1 if self.estimator == "linear" else int(min(n, m) ** 0.5)
         return Cost(0, 2.0 * min(n, m) * (size + 50) * width)
 
@@ -100,5 +111,11 @@ class CMMD(Metric):
     name = "cmmd"
     scores = {"cmmd": Score("CMMD", "MMD² of CLIP features at a fixed bandwidth; lower is better.")}
 
+    estimator: str = option("auto", ESTIMATOR_HELP, defining=False)
+
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
-        return Outcome({"cmmd": gm.cmmd(real.rows, generated.rows)})
+        estimator = "auto" if self.estimator == "auto" else "biased"
+        return Outcome({"cmmd": gm.cmmd(real.rows, generated.rows, estimator=estimator, rng=self.seed)})
+
+    def cost(self, n: int, m: int, width: int) -> Cost:
+        return _cost(super().cost(n, m, width), self.estimator, n, m, width)

@@ -12,8 +12,8 @@ ESTIMATOR_OPTIONS = ("estimator", "rng", "shuffle", "block_size", "rtol", "atol"
 METRICS = {
     "mmd": ("mmd2", ESTIMATOR_OPTIONS),
     "energy": ("energy_distance", ESTIMATOR_OPTIONS),
-    "kid": ("kid", ("subsets", "subset_size", "rng")),
-    "cmmd": ("cmmd", ("normalize",)),
+    "kid": ("kid", ("subsets", "subset_size", "estimator", "rng")),
+    "cmmd": ("cmmd", ("normalize", "estimator", "rng")),
 }
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resamples", dest="n_resamples", type=int, metavar="N", help="default: 999")
     parser.add_argument("--witness", type=int, metavar="N", help="list the N rows of each that differ most")
     group = parser.add_argument_group("estimator")
-    group.add_argument("--estimator", help="unbiased (the default), biased, linear, block or anytime")
+    group.add_argument("--estimator", help="unbiased (the default), auto, biased, linear, block or anytime")
     group.add_argument("--shuffle", action=switch, help="for linear and block; default: on")
     group.add_argument("--block-size", type=int, metavar="N", help="default: the square root of the rows")
     group.add_argument("--rtol", type=float, help="anytime: stop at this standard error over the value")

@@ -15,10 +15,12 @@ from fastgm.engine.sums.two_sample import (
     empty_sums,
     farthest_of,
     is_accurate,
+    is_wide,
     kernel_matrices,
     totals_of,
     within_from,
 )
+from fastgm.engine.tasks.runner import together
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.reductions.shared_moments import SharedMoments
@@ -28,29 +30,42 @@ from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
 
-def shared_matrices(x: Rows, y: Rows, kernel: Kernel, polynomial: Kernel) -> list[list[MatrixMoments]] | None:
-    """Within x, within y and between them, for each kernel. None where sharing would cost accuracy."""
-    packing = choose_packing(x, y, kernel)
-    if packing.format == FLOAT64 or not _serves(polynomial, x, y, packing):
-        return None
+def shared_packing(x: Rows, y: Rows, kernels: list[Kernel]) -> Packing | None:
+    """The first kernel's own, if it serves the second, a polynomial, too."""
+    packing = choose_packing(x, y, kernels[0])
+    is_precise = kernels[1].stays_precise_when_wide or not is_wide(x, kernels[1])
+    return (
+        packing if packing.format != FLOAT64 and is_precise and _serves(kernels[1], x, y, packing) else None
+    )
 
-    def sums(lanes: Rows, rows: Rows, pairs: Pairs) -> list[list[np.ndarray]]:
-        with np.errstate(all="ignore"):
-            first, second = (empty_sums(lanes, rows, each, packing) for each in (kernel, polynomial))
-            reduction = SharedMoments(first, second, halves[id(lanes)], halves[id(rows)])
-            run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
-            return [totals_of(first), totals_of(second)]
 
-    def within(rows: Rows) -> list[MatrixMoments]:
-        works = [KernelSelfSums.of(rows, each, packing) for each in (kernel, polynomial)]
-        if stored := rows.stored(works[1]):
-            return [rows.work(works[0]).moments, stored.moments]
-        found = map(within_from, sums(rows, rows, Pairs.UNORDERED))
-        return [rows.keep(*pair).moments for pair in zip(works, found, strict=True)]
-
-    halves = {id(side): _halves(side, packing) for side in (x, y)}
-    matrices = within(x), within(y), map(between_from, sums(x, y, Pairs.ALL))
+def shared_matrices(x: Rows, y: Rows, kernels: list[Kernel], packing: Packing) -> list[list[MatrixMoments]]:
+    """Within x, within y and between them, for each kernel."""
+    matrices = together(
+        lambda: shared_within(x, kernels, packing),
+        lambda: shared_within(y, kernels, packing),
+        lambda: list(map(between_from, _sums(x, y, kernels, packing, Pairs.ALL))),
+    )
     return [list(of_kernel) for of_kernel in zip(*matrices, strict=True)]
+
+
+def shared_within(rows: Rows, kernels: list[Kernel], packing: Packing) -> list[MatrixMoments]:
+    works = [KernelSelfSums.of(rows, each, packing) for each in kernels]
+    if stored := rows.stored(works[1]):
+        return [rows.work(works[0]).moments, stored.moments]
+    found = map(within_from, _sums(rows, rows, kernels, packing, Pairs.UNORDERED))
+    return [rows.keep(*pair).moments for pair in zip(works, found, strict=True)]
+
+
+@np.errstate(all="ignore")
+def _sums(
+    lanes: Rows, rows: Rows, kernels: list[Kernel], packing: Packing, pairs: Pairs
+) -> list[list[np.ndarray]]:
+    first, second = (empty_sums(lanes, rows, each, packing) for each in kernels)
+    halves = _halves(lanes, packing)
+    reduction = SharedMoments(first, second, halves, halves if rows is lanes else _halves(rows, packing))
+    run_pass(reduction, lanes, rows, label=f"{lanes.name} × {rows.name}", pairs=pairs)
+    return [totals_of(first), totals_of(second)]
 
 
 @np.errstate(over="ignore")

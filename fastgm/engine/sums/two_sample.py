@@ -214,8 +214,8 @@ def is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     x, y, typical = slice(n), slice(n, n + m), slice(n + m)
     value, bias, spread, noise = 0.0, 0.0, 0.0, 0.0
     for rows, columns, weight in ((x, x, 1), (y, y, 1), (x, y, -2)):
-        mean, variance = _mean_and_residual(truth[:, rows, columns], rows == columns)
-        mean_error, error_variance = _mean_and_residual(errors[:, rows, columns], rows == columns)
+        mean, variance = mean_and_residual(truth[:, rows, columns], rows == columns)
+        mean_error, error_variance = mean_and_residual(errors[:, rows, columns], rows == columns)
         share = 2 * abs(weight) / errors[0, rows, columns].size
         value, bias = value + weight * mean, bias + weight * mean_error
         spread, noise = spread + share * variance, noise + share * error_variance
@@ -223,7 +223,7 @@ def is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     effects = errors[:, typical, x].mean(axis=2) - errors[:, typical, y].mean(axis=2)
     chance = np.sqrt(noise + 4 * effects[:, x].var(axis=1) / n + 4 * effects[:, y].var(axis=1) / m)
     unbiased = np.abs(bias) <= np.maximum(4 * chance, TOLERABLE_BIAS * np.abs(value))
-    pooled_spread, pooled_noise = (_mean_and_residual(matrices, True)[1] for matrices in (truth, errors))
+    pooled_spread, pooled_noise = (mean_and_residual(matrices, True)[1] for matrices in (truth, errors))
     # Adding up a tile's column in float32 rounds too, which matters if a few rows have huge values.
     pooled_noise += ADDITION_NOISE**2 * truth.var(axis=(1, 2))
     quiet = (noise <= TOLERABLE_NOISE**2 * spread) & (pooled_noise <= TOLERABLE_NOISE**2 * pooled_spread)
@@ -232,7 +232,7 @@ def is_accurate(truth: np.ndarray, errors: np.ndarray, n: int, m: int) -> bool:
     return bool((unbiased & quiet & in_range).all())
 
 
-def _mean_and_residual(matrices: np.ndarray, skip_diagonal: bool) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_residual(matrices: np.ndarray, skip_diagonal: bool) -> tuple[np.ndarray, np.ndarray]:
     if skip_diagonal:
         size = matrices.shape[1]
         own = np.arange(size)

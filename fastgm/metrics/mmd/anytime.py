@@ -1,6 +1,7 @@
 """The anytime estimator: tiles of shuffled rows, until the error is small enough or time is up."""
 
 import functools
+import itertools
 import math
 import numbers
 import time
@@ -26,6 +27,7 @@ from fastgm.engine.sums.two_sample import (
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.kernels import Kernel
+from fastgm.metrics.mmd.auto.estimate import Shortcut, fixed_work, pair_work
 from fastgm.metrics.mmd.result import MMD, mmd_result
 from fastgm.metrics.mmd.tally import Portion, PortionPair, Tally
 from fastgm.metrics.mmd.variance import feature_variance
@@ -38,6 +40,8 @@ MOST_PART_ENTRIES = 2**23
 DEFAULT_RTOL, DEFAULT_SHARE_OF_SPREAD = 0.05, 2e-4
 # Or this multiple of the error that all the pairs would leave, which is little gain for far more time.
 DEFAULT_MULTIPLE_OF_FINAL = 1.2
+# Whatever the options, more pairs cannot help within this multiple of that error.
+FINAL_MULTIPLE = 1.02
 # One tile may miss a rare kind of row altogether, and then understate the error.
 FEWEST_STEPS = 4
 
@@ -63,53 +67,106 @@ def anytime_mmd(
 ) -> MMD:
     options = {"rtol": rtol, "atol": atol, "time_budget": time_budget}
     given = {name: _not_negative(name, value) for name, value in options.items() if value is not None}
-    size = _part_size(x.width)
-    parts = [random_parts(len(side), math.ceil(len(side) / size), rng) for side in (x, y)]
-    packing = choose_packing(x, y, kernel, survey=False)
-    reach = 2 * max(float(lengths_of(sample(side, TRIAL_ROWS), packing.frame).max()) for side in (x, y))
-    tally = Tally([len(side) for side in parts], [feature_variance(side, kernel) for side in (x, y)])
-    all_pairs = math.comb(len(x) + len(y), 2)
-    estimates, steps, pairs, reason = (np.empty(0), np.empty(0)), 0, 0, "finished"
-
-    def merge(step: Step, found: list[MatrixMoments]) -> bool:
-        nonlocal estimates, steps, pairs, reason
-        for tile, moments in zip(step.tiles, found, strict=True):
-            tally.add(tile, moments)
-        if step.balanced:
-            estimates, steps, pairs = tally.estimate(), steps + 1, tally.pair_count
-        if pairs == all_pairs:
-            return True
-        value, error = estimates[0][-1], math.sqrt(estimates[1][-1])
-        if given:
-            wanted = max(given.get("rtol", 0) * abs(value), given.get("atol", 0))
-        else:
-            wanted = max(
-                DEFAULT_RTOL * abs(value),
-                DEFAULT_SHARE_OF_SPREAD * tally.kernel_spread,
-                DEFAULT_MULTIPLE_OF_FINAL * tally.final_error(len(x), len(y)) if step.balanced else 0,
+    run = _Run(x, y, kernel, rng, given, started)
+    run.visit_tiles()
+    if run.reason == "shortcut":
+        summary = Shortcut(x, y, run.affordable_work()).summary(kernel, rng)
+        if summary:
+            share = run.pairs / run.all_pairs + summary.share_of_pairs
+            return summary.result(
+                x, y, kernel, "anytime", **given, share_of_pairs=share, stopped_by="converged"
             )
-        if not math.isfinite(value) or (steps >= FEWEST_STEPS and error <= wanted and (wanted or not given)):
-            reason = "tolerance"
-        elif time.monotonic() - started >= given.get("time_budget", math.inf):
-            reason = "time budget"
-        return reason != "finished"
-
-    def step_of(tiles: list[PortionPair], balanced: bool) -> Step:
-        used = dict.fromkeys(part for tile in tiles for part in tile)
-        return Step(tiles, {p: picked((x, y)[p.side], parts[p.side][p.number]) for p in used}, balanced)
-
-    run_tasks(
-        functools.partial(_visit, kernel, packing, reach),
-        (step_of(*planned) for planned in schedule(*map(len, parts))),
-        merge,
-        label="anytime MMD",
-        total=math.comb(len(parts[0]) + len(parts[1]) + 1, 2),
-        amount=lambda step: len(step.tiles),
-        task_bytes=2**22 + 8 * size * x.width * max(x.dtype.itemsize, y.dtype.itemsize),
+        run.shortcut_work, run.reason = math.inf, "finished"
+        run.visit_tiles()
+    outcome: dict[str, Any] = given | {"share_of_pairs": run.pairs / run.all_pairs, "stopped_by": run.reason}
+    return mmd_result(
+        run.values, run.variances, kernel, estimator="anytime", n_x=len(x), n_y=len(y), **outcome
     )
-    values, variances = estimates
-    outcome: dict[str, Any] = given | {"share_of_pairs": pairs / all_pairs, "stopped_by": reason}
-    return mmd_result(values, variances, kernel, estimator="anytime", n_x=len(x), n_y=len(y), **outcome)
+
+
+class _Run:
+    def __init__(
+        self,
+        x: Rows,
+        y: Rows,
+        kernel: Kernel,
+        rng: np.random.Generator,
+        given: dict[str, float],
+        started: float,
+    ) -> None:
+        self.sides, self.given, self.size = (x, y), given, _part_size(x.width)
+        self.deadline = started + given.get("time_budget", math.inf)
+        self.parts = [random_parts(len(side), math.ceil(len(side) / self.size), rng) for side in (x, y)]
+        packing = choose_packing(x, y, kernel, survey=False)
+        reach = 2 * max(float(lengths_of(sample(side, TRIAL_ROWS), packing.frame).max()) for side in (x, y))
+        self.visit = functools.partial(_visit, kernel, packing, reach)
+        self.tally = Tally(list(map(len, self.parts)), [feature_variance(side, kernel) for side in (x, y)])
+        self.all_pairs, self.shortcut_work = (
+            math.comb(len(x) + len(y), 2),
+            fixed_work(len(x), len(y), x.width),
+        )
+        self.values = self.variances = np.empty(0)
+        self.merged = self.balanced_steps = self.pairs = 0
+        self.reason, self.began = "finished", time.monotonic()
+
+    def visit_tiles(self) -> None:
+        x, y = self.sides
+        planned = itertools.islice(schedule(*map(len, self.parts)), self.merged, None)
+        run_tasks(
+            self.visit,
+            itertools.starmap(self._step, planned),
+            self._merge,
+            label="anytime MMD",
+            total=math.comb(len(self.parts[0]) + len(self.parts[1]) + 1, 2),
+            amount=lambda step: len(step.tiles),
+            task_bytes=2**22 + 8 * self.size * x.width * max(x.dtype.itemsize, y.dtype.itemsize),
+            uses_blas=False,
+        )
+
+    def affordable_work(self) -> float:
+        """Half of what the time that is left allows, at the speed so far."""
+        now = time.monotonic()
+        return pair_work(*self.sides, self.pairs) * (self.deadline - now) / max(now - self.began, 1e-9) / 2
+
+    def _step(self, tiles: list[PortionPair], balanced: bool) -> Step:
+        used = dict.fromkeys(part for tile in tiles for part in tile)
+        return Step(
+            tiles, {p: picked(self.sides[p.side], self.parts[p.side][p.number]) for p in used}, balanced
+        )
+
+    def _merge(self, step: Step, found: list[MatrixMoments]) -> bool:
+        self.merged += 1
+        for tile, moments in zip(step.tiles, found, strict=True):
+            self.tally.add(tile, moments)
+        if step.balanced:
+            self.values, self.variances = self.tally.estimate()
+            self.balanced_steps, self.pairs = self.balanced_steps + 1, self.tally.pair_count
+        if self.pairs == self.all_pairs:
+            return True
+        reason = self._reason_to_stop(step.balanced)
+        self.reason = reason or ("time budget" if time.monotonic() >= self.deadline else "finished")
+        return self.reason != "finished"
+
+    def _reason_to_stop(self, balanced: bool) -> str | None:
+        value, error = abs(self.values[-1]), math.sqrt(self.variances[-1])
+        if not math.isfinite(value):
+            return "tolerance"
+        tolerances = [self.given[name] for name in ("rtol", "atol") if name in self.given]
+        if self.balanced_steps < FEWEST_STEPS or (tolerances and not any(tolerances)):
+            return None
+        final = self.tally.final_error(*map(len, self.sides)) if balanced else 0
+        rtol, atol = self.given.get("rtol", 0), self.given.get("atol", 0)
+        if not self.given:
+            rtol = DEFAULT_RTOL
+            atol = max(DEFAULT_SHARE_OF_SPREAD * self.tally.kernel_spread, DEFAULT_MULTIPLE_OF_FINAL * final)
+        if error <= max(rtol * value, atol) and (rtol * value or atol or not self.given):
+            return "tolerance"
+        if error <= FINAL_MULTIPLE * final and 2 * self.pairs < self.all_pairs:
+            return "converged"
+        # The error falls with the root of the pairs at best, and the value may yet turn out larger.
+        goal = max(rtol * (value + 2 * error), atol, final)
+        needed = pair_work(*self.sides, self.pairs * (error / goal) ** 2) if goal else 0
+        return "shortcut" if self.shortcut_work < min(needed, self.affordable_work()) else None
 
 
 def _part_size(width: int) -> int:

@@ -15,6 +15,7 @@ from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of, whole_number
 from fastgm.kernels import Energy, Gaussian, Kernel, Polynomial
+from fastgm.metrics.mmd import routes
 from fastgm.metrics.mmd.bandwidth import resolve_kernel
 from fastgm.metrics.mmd.estimate import mmd2, two_samples
 from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
@@ -42,16 +43,40 @@ def kid(
     *,
     subsets: int | None = None,
     subset_size: int | None = None,
+    estimator: str = "unbiased",
     rng: int = 2020,
 ) -> MMD:
     """The kernel Inception distance: the unbiased MMD² of (x·y / d + 1)³, by default on all the rows.
 
-    subsets, subset_size: either one asks for the mean over random subsets that papers report; the
-        other is then 100, or 1,000. `rng` seeds them as torch-fidelity's `rng_seed` does.
+    Parameters
+    ----------
+    real, generated : samples
+        Features. The score matches published ones only on Inception's.
+    subsets, subset_size : int, optional
+        Either one asks for the mean over random subsets that papers report; the other is then 100, or 1,000.
+    estimator : {"unbiased", "auto"}
+        As for `mmd2`. Subsets are always unbiased.
+    rng : int
+        Seeds the subsets as torch-fidelity's `rng_seed` does, or the blocks of "auto".
+
+    Returns
+    -------
+    MMD
+        With `.stderr`, or for subsets with their spread, `.subset_std`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.kid([0, 0], [1, 1]).value
+    7.0
     """
+    one_of("estimator", estimator, ("unbiased", "auto"))
     real, generated = two_samples(real=real, generated=generated)
     if subsets is None and subset_size is None:
-        return dataclasses.replace(mmd2(real, generated, kernel=Polynomial()), name="KID")
+        found = mmd2(real, generated, kernel=Polynomial(), estimator=estimator, rng=rng)
+        return dataclasses.replace(found, name="KID")
+    if estimator == "auto":
+        raise InputError("the auto estimator uses all the rows, so it takes no subsets")
     smaller = min(real, generated, key=len)
     count = whole_number("subsets", PUBLISHED_SUBSETS if subsets is None else subsets)
     size = min(PUBLISHED_SUBSET_SIZE, len(smaller)) if subset_size is None else subset_size
@@ -91,13 +116,34 @@ def cmmd(
 ) -> MMD:
     """1,000 times the biased MMD² of a Gaussian with sigma 10, on CLIP features of length 1.
 
-    normalize: rows of other lengths are scaled to 1, as the authors' embedding step does.
+    Parameters
+    ----------
+    real, generated : samples
+        Features. The score matches published ones only on CLIP's.
+    normalize : bool
+        Rows of other lengths are scaled to 1, as the authors' embedding step does.
+    estimator : {"biased", "auto", "unbiased"}
+        The published score is the biased one, and "auto" is within a tenth of a standard error of that.
+    rng : int, Generator or None
+        Seeds the blocks of "auto".
+
+    Returns
+    -------
+    MMD
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.cmmd([[1, 0], [1, 0]], [[0, 1], [0, 1]]).value, 2)
+    19.9
     """
-    one_of("estimator", estimator, ("biased", "auto"))
+    one_of("estimator", estimator, routes.ESTIMATORS)
     real, generated = (
         _unit_length(side) if normalize else side for side in two_samples(real=real, generated=generated)
     )
-    found = mmd2(real, generated, kernel=Gaussian(CMMD_SIGMA), estimator="biased")
+    (found,) = routes.estimates(
+        real, generated, [Gaussian(CMMD_SIGMA)], estimator, rng, biased=estimator != "unbiased"
+    )
     values, variances = CMMD_SCALE * found.per_sigma, (CMMD_SCALE * found.per_sigma_stderr) ** 2
     assert found._influence is not None
     real_part, generated_part, own = found._influence
@@ -112,5 +158,23 @@ def _unit_length(rows: Rows) -> Rows:
 
 
 def energy_distance(x: Samples, y: Samples, **options: Any) -> MMD:
-    """2 E|x - y| - E|x - x'| - E|y - y'|, with no square root. The options are those of `mmd2`."""
+    """2 E|x - y| - E|x - x'| - E|y - y'|, with no square root.
+
+    Parameters
+    ----------
+    x, y : samples
+        The two sets.
+    **options
+        Those of `mmd2`, such as `estimator="auto"`.
+
+    Returns
+    -------
+    MMD
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.energy_distance([0, 0], [3, 3]).value
+    6.0
+    """
     return dataclasses.replace(mmd2(x, y, kernel=Energy(), **options), name="energy distance")

@@ -42,7 +42,9 @@ def first_order(side: SetVariance, cross_residual: Any) -> np.ndarray:
     return 4 * (side.witness_variance - noise) / side.rows
 
 
-def influence(witnesses: list[np.ndarray], y: SetVariance, cross_residual: np.ndarray) -> Influence:
+def influence(
+    witnesses: list[np.ndarray], y: SetVariance, cross_residual: np.ndarray, sampling_variance: Any
+) -> Influence:
     """Of the summed kernel, from each row's mean over its own set minus its mean over the other.
 
     The noise of x's estimated witness is the cross matrix's second-order term, and x's own cancels between
@@ -51,7 +53,9 @@ def influence(witnesses: list[np.ndarray], y: SetVariance, cross_residual: np.nd
     real, generated = (
         2 * (w[-1] - w[-1].mean()) / math.sqrt(w.shape[1] * (w.shape[1] - 1)) for w in witnesses
     )
-    own = np.maximum(first_order(y, cross_residual), 0) + 2 * y.residual_variance / y.pairs
+    own = (
+        np.maximum(first_order(y, cross_residual), 0) + 2 * y.residual_variance / y.pairs + sampling_variance
+    )
     return Influence(real, generated, float(own[-1] if np.isfinite(own[-1]) else generated @ generated))
 
 

@@ -1,0 +1,134 @@
+"""Two sets about one centre, with the work on them that every kernel's quadratic shares."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import run_tasks, together
+from fastgm.metrics.blocks import block_rows
+from fastgm.metrics.moments.accumulator import moments_of
+from fastgm.tiles.centring import centred_block
+from fastgm.tiles.frame import Frame
+
+CENTRE_ROWS = 512
+# A row is far beyond this multiple of the length that nine rows in ten stay under. At most this share is.
+FAR_LENGTH, MOST_FAR_SHARE = 2.0, 0.02
+# With fewer, row effects would absorb the residuals, on which the standard error rests.
+FEWEST_FAR_ROWS = 16
+PANEL_COLUMNS = 128
+
+
+@dataclass(frozen=True)
+class CentredSet:
+    """No quadratic fits far rows, and random blocks would miss their pairs, so they are kept apart."""
+
+    whole: Rows
+    frame: Frame
+    far: np.ndarray
+    # The other rows: where they are in the whole, and their lengths in the frame.
+    rows: Rows
+    indices: np.ndarray
+    lengths: np.ndarray
+    # Whether the far rows can be subtracted from the whole set's moments without losing digits.
+    is_mild: bool
+
+    @classmethod
+    def of(cls, whole: Rows, frame: Frame) -> "CentredSet":
+        lengths = lengths_of(whole, frame)
+        count = min(np.count_nonzero(lengths > FAR_LENGTH), math.ceil(MOST_FAR_SHARE * len(whole)))
+        if not count:
+            return cls(whole, frame, np.arange(0), whole, np.arange(len(whole)), lengths, True)
+        count = max(count, FEWEST_FAR_ROWS)
+        indices, far = map(np.sort, np.split(np.argpartition(lengths, -count), [-count]))
+        is_mild = np.square(lengths[far]).sum() < np.square(lengths[indices]).sum()
+        return cls(whole, frame, far, whole.select(indices), indices, lengths[indices], bool(is_mild))
+
+    def second_moment(self) -> np.ndarray:
+        """Σ a aᵀ over the centred rows a that are not far."""
+        rows = self.whole if self.is_mild else self.rows
+        moments, (centre, unit) = moments_of(rows), self.frame
+        factor = moments.factor * (unit * math.sqrt(len(rows) - 1))
+        mean = (moments.mean - centre[: rows.width]) * unit
+        total = matrix_product(factor.T, factor) + len(rows) * np.outer(mean, mean)
+        for span in blocks(len(self.far) * self.is_mild, 8 * block_rows(rows.width)):
+            far = centred(rows.select(self.far[span]), self.frame)
+            total -= matrix_product(far.T, far)
+        return total
+
+    def each_block(self, function: Callable[..., Any], *columns: np.ndarray, label: str) -> list[Any]:
+        """`function(centred rows, their entries in each column)` of consecutive blocks, on all threads."""
+        found: list[Any] = []
+        size = block_rows(self.rows.width)
+        run_tasks(
+            functools.partial(_on_block, function, self.frame),
+            (
+                (self.rows.section(span.start, span.stop), *(column[span] for column in columns))
+                for span in blocks(len(self.rows), size)
+            ),
+            lambda _, outcome: found.append(outcome),
+            label=label,
+            total=-(-len(self.rows) // size),
+            task_bytes=24 * size * self.rows.width,
+        )
+        return found
+
+
+class CentredPair:
+    def __init__(self, x: Rows, y: Rows) -> None:
+        frame = _common_frame(x, y)
+        self.sets = [CentredSet.of(side, frame) for side in (x, y)]
+        self._second_order: tuple[np.ndarray, list[np.ndarray]] | None = None
+
+    def second_order(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Σ (a·b)² within x, within y and across; and for each row, its mean over its set minus the other."""
+        if self._second_order is None:
+            of_x, of_y = together(*(side.second_moment for side in self.sets))
+            totals = np.einsum("ij,ij", of_x, of_x), np.einsum("ij,ij", of_y, of_y), np.einsum("ij,ij", of_x, of_y)
+            gap = of_x / len(self.sets[0].whole) - of_y / len(self.sets[1].whole)
+            # These only go into the standard error, for which float32 is plenty.
+            forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))
+            at_x, at_y = (np.concatenate(side.each_block(forms, label="MMD witness")) for side in self.sets)
+            self._second_order = np.array(totals), [at_x, -at_y]
+        return self._second_order
+
+
+def centred(rows: Rows, frame: Frame) -> np.ndarray:
+    origin, offset, block = centred_block(rows.read(0, len(rows)))
+    block += (origin - frame.centre[: rows.width]) + offset
+    block *= frame.unit
+    return block
+
+
+def _on_block(function: Callable[..., Any], frame: Frame, task: tuple) -> Any:
+    return function(centred(task[0], frame), *task[1:])
+
+
+def _quadratic_forms(upper: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """aᵀ upper a for each row, skipping most of the zeros of the triangular matrix."""
+    block, forms = block.astype(np.float32), np.zeros(len(block))
+    for panel in blocks(len(upper), max(PANEL_COLUMNS, len(upper) // 8)):
+        forms += np.einsum("ij,ij->i", block[:, : panel.stop] @ upper[: panel.stop, panel], block[:, panel])
+    return forms
+
+
+def _common_frame(x: Rows, y: Rows) -> Frame:
+    """About the mean of the typical rows, with a unit that nine rows in ten of each set stay within."""
+    frame = choose_frame(x)
+    samples = [side.select(sample_indices(len(side), CENTRE_ROWS)) for side in (x, y)]
+    steps = []
+    for few in samples:
+        lengths = lengths_of(few, frame)
+        typical = few.select(np.flatnonzero(lengths <= FAR_LENGTH * np.quantile(lengths, 0.9)))
+        steps.append(centred(typical, frame).mean(axis=0) / frame.unit)
+    frame.centre[: x.width] += np.mean(steps, axis=0)
+    usual = max(float(np.quantile(lengths_of(few, frame), 0.9)) for few in samples)
+    return Frame(frame.centre, frame.unit / (usual or 1.0))

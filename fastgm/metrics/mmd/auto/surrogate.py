@@ -1,0 +1,164 @@
+"""A quadratic that stands in for a kernel, and its sums over all pairs in time linear in the rows.
+
+With a and b the centred rows, every kernel is a function of t = a·b and of one number for each row, its
+shift: t = slope × (squared distance, or dot product) + shift + shift'. The surrogate is
+A(u, u') + B(u, u') t + c t², where u is the shift on a standard scale, and A and B are cubic in each u.
+It is fitted by least squares. A poor fit costs time, but cannot bias the estimate.
+"""
+
+import functools
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastgm.data import Rows, concatenate
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.pairs.passes import pair_matrix
+from fastgm.engine.pairs.survey import lengths_of
+from fastgm.engine.sums.two_sample import mean_and_residual, with_sum
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.formulas import kernel_values
+from fastgm.kernels import Kernel
+from fastgm.metrics.mmd.auto.centred import CentredPair, CentredSet
+from fastgm.reductions.remainder_moments import QuadraticTables
+from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.frame import Frame
+from fastgm.tiles.packing import Packing
+
+FITTED_ROWS = 192
+# The rows with the most extreme shifts join the fit, lightly, so that it never has to extrapolate.
+EXTREME_ROWS, EXTREME_WEIGHT = 4, 0.1
+# The powers of t, u and u' in each term.
+TERMS = np.array([*itertools.product(range(2), range(4), range(4)), (2, 0, 0)]).T
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """Of the kernel minus `offsets`. The first axis of each array is the bandwidth."""
+
+    kernel: Kernel
+    unit: float
+    mean_shift: float
+    shift_scale: float
+    offsets: np.ndarray
+    # A and B, as [bandwidth, power of t, power of u, power of u'].
+    cubics: np.ndarray
+    curvatures: np.ndarray
+
+    def powers(self, shifts: np.ndarray, count: int = 4) -> np.ndarray:
+        return np.vander((shifts - self.mean_shift) / self.shift_scale, count, increasing=True)
+
+    def slope(self, packed_unit: float = 1.0) -> float:
+        return (-0.5 if self.kernel.uses_distances else 1.0) * (self.unit / packed_unit) ** 2
+
+    def tables(self, lane_shifts: np.ndarray, row_shifts: np.ndarray, packing: Packing) -> QuadraticTables:
+        lanes = np.stack([lane_shifts, self.powers(lane_shifts, 2)[:, 1]])
+        cubics = self.powers(row_shifts) @ np.concatenate(self.cubics.swapaxes(0, 1), axis=2)
+        return QuadraticTables(self.slope(packing.unit), self.curvatures, lanes, row_shifts, cubics)
+
+    def at_copies(self, shifts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Its value for each row paired with itself."""
+        powers, products = self.powers(shifts), lengths**2
+        constant, linear = np.einsum("betp,tp->ebt", powers @ self.cubics, powers)
+        return constant + products * (linear + self.curvatures[:, None] * products)
+
+
+def shifts_of(side: CentredSet, kernel: Kernel) -> np.ndarray:
+    if kernel.uses_distances:
+        return side.lengths**2 / 2
+    uncentred = lengths_of(side.rows, Frame(np.zeros_like(side.frame.centre), side.frame.unit))
+    return (side.lengths**2 - uncentred**2) / 2
+
+
+@serial_blas()
+def fit_surrogate(
+    pair: CentredPair, kernel: Kernel, shifts: list[np.ndarray]
+) -> tuple[Surrogate, np.ndarray, np.ndarray] | None:
+    """With the variance of what it leaves, and the kernel's residual variance. None if values overflow."""
+    typical = [sample_indices(len(each), FITTED_ROWS, seed) for seed, each in enumerate(shifts, 3)]
+    ranks = np.r_[:EXTREME_ROWS, -EXTREME_ROWS:0]
+    extreme = [np.argpartition(each, [EXTREME_ROWS, -EXTREME_ROWS])[ranks] for each in shifts]
+    picks = list(zip(2 * pair.sets, 2 * shifts, [*typical, *map(np.setdiff1d, extreme, typical)], strict=True))
+    rows: Rows = concatenate([side.rows.select(indices) for side, _, indices in picks], "the sample")
+    own = np.concatenate([each[indices] for _, each, indices in picks])
+    frame, usual = pair.sets[0].frame, slice(sum(map(len, typical)))
+    weights = np.where(np.arange(len(own)) < usual.stop, 1, EXTREME_WEIGHT)
+
+    measured = pair_matrix(Packing(FLOAT64, frame, kernel.uses_distances), rows, rows)
+    values = kernel_values(kernel.formula(), measured)
+    offsets = np.median(values[:, 0], axis=1)
+    values -= offsets[:, None, None]
+    blank = Surrogate(kernel, frame.unit, own.mean(), own.std() or 1.0, offsets, np.empty(0), np.empty(0))
+    products, powers = measured * blank.slope() + own + own[:, None], blank.powers(own, 7)
+
+    # The normal equations need only sums of t^e u^p u'^q over the pairs of distinct rows.
+    weighted = np.outer(weights, weights) * (1 - np.eye(len(own)))
+    by_power = np.array(list(itertools.accumulate([products] * 4, np.multiply, initial=weighted)))
+    gram = (powers.T @ by_power @ powers)[tuple(TERMS[:, :, None] + TERMS[:, None])]
+    targets = (powers.T @ (by_power[:3] * values[:, None]) @ powers)[:, *TERMS]
+    if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
+        return None
+    scales = np.where(gram.diagonal() > 0, np.sqrt(gram.diagonal()), 1)
+    solved = np.linalg.lstsq(gram / scales / scales[:, None], (targets / scales).T, rcond=1e-10)[0].T / scales
+    cubics = solved[:, :-1].reshape(-1, 2, 4, 4)
+    surrogate = replace(blank, cubics=(cubics + cubics.swapaxes(2, 3)) / 2, curvatures=solved[:, -1].copy())
+
+    constant, linear = (powers[:, :4] @ surrogate.cubics @ powers[:, :4].T).swapaxes(0, 1)
+    left = values - constant - products * (linear + surrogate.curvatures[:, None, None] * products)
+    left_over, spread = (mean_and_residual(with_sum(each[:, usual, usual]), True)[1] for each in (left, values))
+    return surrogate, left_over, spread
+
+
+@serial_blas()
+def surrogate_sums(
+    surrogate: Surrogate, pair: CentredPair, shifts: list[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+    """Over the rows that are not far, the surrogate's part in the sums of the three matrices and in the witness.
+
+    Also the largest remainder of a row and its copy, which stands for that of any pair.
+    """
+    counts, linear, diagonals, worst = [], [], [], []
+    for side, own in zip(pair.sets, shifts, strict=True):
+        found = side.each_block(functools.partial(_block_sums, surrogate), own, side.lengths, label="MMD moments")
+        for totals, parts in zip((counts, linear, diagonals), zip(*found, strict=True), strict=False):
+            totals.append(sum(parts))
+        worst.append(np.max([each[-1] for each in found], axis=0))
+    squares, forms = pair.second_order()
+    sums = np.array(
+        [
+            np.einsum("bepq,epq->b", surrogate.cubics, [np.outer(counts[i], counts[j]), linear[i] @ linear[j].T])
+            + surrogate.curvatures * total
+            - (i == j) * diagonals[i]
+            for (i, j), total in zip([(0, 0), (1, 1), (0, 1)], squares, strict=True)
+        ]
+    )
+    witnesses = []
+    for i, side in enumerate(pair.sets):
+        own_weight, other_weight = 1 / (len(side.whole) - 2), 1 / len(pair.sets[1 - i].whole)
+        gaps = (each[i] * own_weight - each[1 - i] * other_weight for each in (counts, linear))
+        function = functools.partial(_block_witness, surrogate, own_weight, *gaps)
+        witness = np.hstack(side.each_block(function, shifts[i], side.lengths, label="MMD witness"))
+        witnesses.append(with_sum(witness + surrogate.curvatures[:, None] * forms[i]))
+    return with_sum(sums.T).T, witnesses, with_sum(np.maximum(*worst))
+
+
+def _block_sums(surrogate: Surrogate, block: np.ndarray, shifts: np.ndarray, lengths: np.ndarray) -> tuple:
+    powers, copies = surrogate.powers(shifts), surrogate.at_copies(shifts, lengths)
+    measured = (lengths**2 - 2 * shifts) / surrogate.slope()
+    left = kernel_values(surrogate.kernel.formula(), measured) - surrogate.offsets[:, None] - copies
+    return powers.sum(axis=0), powers.T @ block, copies.sum(axis=1), np.abs(left).max(axis=1)
+
+
+def _block_witness(
+    surrogate: Surrogate,
+    own_weight: float,
+    count_gap: np.ndarray,
+    linear_gap: np.ndarray,
+    block: np.ndarray,
+    shifts: np.ndarray,
+    lengths: np.ndarray,
+) -> np.ndarray:
+    constant, linear = (surrogate.powers(shifts) @ surrogate.cubics).swapaxes(0, 1)
+    witness = constant @ count_gap + np.einsum("btq,tq->bt", linear, block @ linear_gap.T)
+    return witness - own_weight * surrogate.at_copies(shifts, lengths)

@@ -1,0 +1,61 @@
+"""The quickest route to the full pass's value for each of several kernels, and the work that they share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine.sums.shared_tiles import shared_matrices, shared_packing, shared_within
+from fastgm.engine.sums.two_sample import choose_packing, moments_within
+from fastgm.engine.tasks.runner import one_pool
+from fastgm.errors import generator
+from fastgm.kernels import Kernel
+from fastgm.metrics.mmd.auto.estimate import Shortcut
+from fastgm.metrics.mmd.quadratic import Summary, full_summary
+from fastgm.metrics.mmd.result import MMD
+from fastgm.metrics.moments.accumulator import moments_of
+
+ESTIMATORS = ("unbiased", "auto", "biased")
+
+
+def estimates(
+    x: Rows, y: Rows, kernels: Sequence[Kernel], estimator: str, rng: Any, *, biased: bool
+) -> list[MMD]:
+    found: dict[Kernel, Summary | None] = dict.fromkeys(kernels)
+    with one_pool():
+        if estimator == "auto":
+            shortcut = Shortcut(x, y)
+            found = {kernel: shortcut.summary(kernel, generator(rng)) for kernel in found}
+        pair = _sharing([kernel for kernel, summary in found.items() if summary is None])
+        if pair and (packing := shared_packing(x, y, pair)):
+            found.update(zip(pair, map(Summary.of, shared_matrices(x, y, pair, packing)), strict=True))
+        results = {}
+        for kernel, summary in found.items():
+            summary = summary or full_summary(x, y, kernel)
+            share = {"share_of_pairs": summary.share_of_pairs} if estimator == "auto" else {}
+            results[kernel] = summary.result(x, y, kernel, estimator, biased=biased, **share)
+    return [results[kernel] for kernel in kernels]
+
+
+def prepare(x: Rows, kernels: Sequence[Kernel], estimator: str) -> None:
+    """For a model of as many rows, from the same distribution."""
+    # The same rows in another order, so that samples of the two sets differ. Only routes are chosen on it.
+    alike = x.select(np.roll(np.arange(len(x)), len(x) // 3 + 1))
+    if estimator == "auto":
+        shortcut = Shortcut(x, alike)
+        full = [kernel for kernel in kernels if not shortcut.fit(kernel)]
+        if len(full) < len(kernels):
+            moments_of(x)
+        kernels = full
+    if (pair := _sharing(kernels)) and (packing := shared_packing(x, alike, pair)):
+        shared_within(x, pair, packing)
+        kernels = [kernel for kernel in kernels if kernel not in pair]
+    for kernel in kernels:
+        moments_within(x, kernel, choose_packing(x, alike, kernel))
+
+
+def _sharing(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """A kernel of distances and one of dot products, which can use the same tiles; or none."""
+    pair = [next((k for k in kernels if k.uses_distances == wanted), None) for wanted in (True, False)]
+    return [kernel for kernel in pair if kernel] if all(pair) else []
