@@ -16,7 +16,6 @@ from fastgm.scores.registry import METRICS, register
 __all__ = ["HIGHER", "LOWER", "METRICS", "Cost", "Metric", "Outcome", "Score", "option", "register"]
 
 register(kernel_distances.KernelDistances)
-register(kernel_distances.CMMD)
 register(frechet.Frechet)
 register(fidelity.Balls)
 register(columns.Columns)

@@ -14,11 +14,6 @@ if TYPE_CHECKING:
     from fastgm.scores.sets import ScoredSet
 
 
-ESTIMATOR_HELP = (
-    "for mmd, kid and energy: auto, unbiased, biased, linear, block or anytime; for cmmd, auto or all pairs"
-)
-
-
 def _restored_kernel(saved: Any) -> gm.Kernel:
     if not isinstance(saved, Mapping):
         return saved
@@ -33,24 +28,20 @@ def _restored_kernel(saved: Any) -> gm.Kernel:
     return built_in[name](**fields)
 
 
-def _cost(full: Cost, estimator: str, n: int, m: int, width: int) -> Cost:
-    from fastgm.metrics.mmd.auto.estimate import USUAL_SHARE, fixed_work
-
-    shortcut = fixed_work(n, m, width) + USUAL_SHARE * sum(full)
-    return Cost(0, shortcut) if estimator == "auto" and shortcut < sum(full) else full
-
-
 class KernelDistances(Metric):
     name = "kernel_distances"
     scores = {
         "mmd": Score("MMD²", "Any difference between the distributions; 0 if none.", sized_by=()),
         "kid": Score("KID", "Differences in the first three moments; 0 if none.", sized_by=()),
         "energy": Score("Energy distance", "Any difference, with no bandwidth; 0 if none.", sized_by=()),
+        "cmmd": Score("CMMD", "MMD² of CLIP features at a fixed bandwidth; lower is better."),
     }
     default_scores = ("mmd", "kid")
 
     kernel: Any = option(None, "for mmd", restore=_restored_kernel)
-    estimator: str = option("auto", ESTIMATOR_HELP)
+    estimator: str = option(
+        "auto", "for mmd, kid and energy: auto, unbiased, biased, linear, block or anytime"
+    )
     mmd_options: Any = option(None, "the estimator's own options", defining=False, goes_with="estimator")
 
     def __post_init__(self) -> None:
@@ -82,16 +73,28 @@ class KernelDistances(Metric):
 
         kernels = self._kernels(real, generated)
         found = mmd_estimates(real.rows, generated.rows, list(kernels.values()), **self._options())
-        return Outcome(dict(zip(kernels, found, strict=True)))
+        scores = dict(zip(kernels, found, strict=True))
+        if "cmmd" in self.wanted:
+            estimator = "auto" if self.estimator == "auto" else "biased"
+            scores["cmmd"] = gm.cmmd(real.rows, generated.rows, estimator=estimator, rng=self.seed)
+        return Outcome(scores)
 
     def cost(self, n: int, m: int, width: int) -> Cost:
+        from fastgm.metrics.mmd.auto.estimate import USUAL_SHARE, fixed_work
+
+        full = super().cost(n, m, width)
+        shortcut = fixed_work(n, m, width) + USUAL_SHARE * sum(full)
+        if self.estimator == "auto" and shortcut < sum(full):
+            return Cost(0, shortcut)
         if self.estimator in ("unbiased", "biased", "auto"):
-            return _cost(super().cost(n, m, width), self.estimator, n, m, width)
+            return full
         size = 1 if self.estimator == "linear" else int(min(n, m) ** 0.5)
         return Cost(0, 2.0 * min(n, m) * (size + 50) * width)
 
     @classmethod
     def basis(cls, score: str, settings: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+        if score == "cmmd":
+            return {}, ("n_real", "n_generated")
         estimator = "unbiased" if settings["estimator"] == "auto" else settings["estimator"]
         defining = {"kernel": settings["kernel"], "estimator": estimator, "shuffle": settings.get("shuffle")}
         return defining, ("n_real", "n_generated") if estimator == "biased" else ()
@@ -105,17 +108,3 @@ class KernelDistances(Metric):
 
     def _options(self) -> dict[str, Any]:
         return {"estimator": self.estimator, "rng": self.seed, **self.mmd_options}
-
-
-class CMMD(Metric):
-    name = "cmmd"
-    scores = {"cmmd": Score("CMMD", "MMD² of CLIP features at a fixed bandwidth; lower is better.")}
-
-    estimator: str = option("auto", ESTIMATOR_HELP, defining=False)
-
-    def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
-        estimator = "auto" if self.estimator == "auto" else "biased"
-        return Outcome({"cmmd": gm.cmmd(real.rows, generated.rows, estimator=estimator, rng=self.seed)})
-
-    def cost(self, n: int, m: int, width: int) -> Cost:
-        return _cost(super().cost(n, m, width), self.estimator, n, m, width)

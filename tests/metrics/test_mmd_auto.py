@@ -65,7 +65,7 @@ def test_within_a_tenth_of_the_standard_error(always_sampled, case, kernel, rng)
     full, found, off = gaps(x, y, kernel, 5)
     assert np.sqrt(np.mean(off**2)) < 0.1 and found[0].settings["share_of_pairs"] < 0.7
     assert found[0].stderr == pytest.approx(full.stderr, rel=0.1)
-    assert np.corrcoef(found[0]._influence.real, full._influence.real)[0, 1] > 0.98
+    assert np.linalg.norm(found[0]._influence.real - full._influence.real) < 0.2 * full.stderr
 
 
 @settings(max_examples=20)

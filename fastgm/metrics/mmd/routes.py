@@ -24,7 +24,7 @@ def estimates(
 ) -> list[MMD]:
     found: dict[Kernel, Summary | None] = dict.fromkeys(kernels)
     with one_pool():
-        if estimator == "auto":
+        if estimator == "auto" and kernels:
             shortcut = Shortcut(x, y)
             found = {kernel: shortcut.summary(kernel, generator(rng)) for kernel in found}
         pair = _sharing([kernel for kernel, summary in found.items() if summary is None])
@@ -50,7 +50,7 @@ def prepare(x: Rows, kernels: Sequence[Kernel], estimator: str) -> None:
         kernels = full
     if (pair := _sharing(kernels)) and (packing := shared_packing(x, alike, pair)):
         shared_within(x, pair, packing)
-        kernels = [kernel for kernel in kernels if kernel not in pair]
+    # The polynomial by itself has a packing of its own.
     for kernel in kernels:
         moments_within(x, kernel, choose_packing(x, alike, kernel))
 

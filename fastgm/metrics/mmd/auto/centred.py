@@ -92,7 +92,11 @@ class CentredPair:
         """Σ (a·b)² within x, within y and across; and for each row, its mean over its set minus the other."""
         if self._second_order is None:
             of_x, of_y = together(*(side.second_moment for side in self.sets))
-            totals = np.einsum("ij,ij", of_x, of_x), np.einsum("ij,ij", of_y, of_y), np.einsum("ij,ij", of_x, of_y)
+            totals = (
+                np.einsum("ij,ij", of_x, of_x),
+                np.einsum("ij,ij", of_y, of_y),
+                np.einsum("ij,ij", of_x, of_y),
+            )
             gap = of_x / len(self.sets[0].whole) - of_y / len(self.sets[1].whole)
             # These only go into the standard error, for which float32 is plenty.
             forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))

@@ -63,7 +63,11 @@ def pair_work(x: Rows, y: Rows, pairs: float | None = None) -> float:
 def fixed_work(n: int, m: int, width: int) -> float:
     """Of all but the larger blocks. Infinite where this route is closed."""
     count = n + m
-    if min(n, m) < FEWEST_ROWS or width > MOST_FEATURES or count**2 / 2 * (width + PAIR_OVERHEAD) < SMALLEST_WORK:
+    if (
+        min(n, m) < FEWEST_ROWS
+        or width > MOST_FEATURES
+        or count**2 / 2 * (width + PAIR_OVERHEAD) < SMALLEST_WORK
+    ):
         return math.inf
     return SETUP_WORK + 20 * width**3 + count * (4 * width**2 + 4 * BLOCK_ROWS * (width + PAIR_OVERHEAD))
 
@@ -118,7 +122,9 @@ class Shortcut:
 
         guess = copy.deepcopy(known)
         for matrix, (i, j) in enumerate(MATRICES):
-            guess.add_constant(matrix, self.pair.sets[i].indices, self.pair.sets[j].indices, with_sum(offsets))
+            guess.add_constant(
+                matrix, self.pair.sets[i].indices, self.pair.sets[j].indices, with_sum(offsets)
+            )
         error, left_over = np.sqrt(guess.summary().variances(self.x, self.y, kernel)), 4 * fit.left_over
         wanted, visited = 0.0, self.far_pairs
         while True:
@@ -208,7 +214,9 @@ class Shortcut:
         def tasks() -> Iterator[_Block]:
             for number in range(count):
                 chosen = {side: np.sort(each[number]) for side, each in parts.items()}
-                yield [(picked(sets[s].rows, at), shifts[s][at], sets[s].indices[at]) for s, at in chosen.items()]
+                yield [
+                    (picked(sets[s].rows, at), shifts[s][at], sets[s].indices[at]) for s, at in chosen.items()
+                ]
 
         def merge(block: _Block, moments: MatrixMoments) -> None:
             sums.add(matrix, block[0][2], block[-1][2], moments, (len(sets[i].rows), len(sets[j].rows)))
@@ -218,7 +226,9 @@ class Shortcut:
         visit = functools.partial(_remainder, surrogate, packing)
         rows = sum(len(each[0]) for each in parts.values())
         if rows <= 2 * MOST_TASK_ROWS and rows * self.x.width <= MOST_TASK_ENTRIES:
-            task_bytes = 2**22 + rows * self.x.width * (self.x.dtype.itemsize + 2 * packing.format.dtype.itemsize)
+            task_bytes = 2**22 + rows * self.x.width * (
+                self.x.dtype.itemsize + 2 * packing.format.dtype.itemsize
+            )
             run_tasks(visit, tasks(), merge, label="MMD blocks", total=count, task_bytes=task_bytes)
         else:
             for block in tasks():
@@ -238,7 +248,9 @@ def _remainder(surrogate: Surrogate, packing: Packing, block: _Block) -> MatrixM
     with serial_blas():
         reduction = RemainderMoments(sums, surrogate.tables(block[0][1], block[-1][1], packing))
     within = len(block) == 1
-    run_pass(reduction, sides[0], sides[-1], label="MMD block", pairs=Pairs.UNORDERED if within else Pairs.ALL)
+    run_pass(
+        reduction, sides[0], sides[-1], label="MMD block", pairs=Pairs.UNORDERED if within else Pairs.ALL
+    )
     return within_from(totals_of(sums)).moments if within else between_from(totals_of(sums))
 
 
@@ -254,7 +266,7 @@ def _block_count(lanes: int, rows: int, within: bool, wanted: float) -> int:
 
 @dataclass
 class _Sums:
-    """Of the three matrices over ordered pairs, as [matrix, bandwidth], and each set's `Summary.witnesses`."""
+    """Of the three matrices over ordered pairs, as [matrix, bandwidth]; and the `Summary.witnesses`."""
 
     totals: np.ndarray
     residuals: np.ndarray
@@ -268,14 +280,18 @@ class _Sums:
         moments: MatrixMoments,
         sizes: tuple[int, int] | None = None,
     ) -> int:
-        """Add a part of a matrix, scaled up to a sample of a part of these sizes. Returns its ordered pairs."""
+        """Add part of a matrix, which stands for a part of these sizes. Returns its ordered pairs."""
         i, j = MATRICES[matrix]
         n, m = (self.witnesses[side].shape[1] for side in (i, j))
         is_diagonal = i == j and lanes is rows
-        lane_partners, row_partners = (size - is_diagonal for size in (sizes or (len(lanes), len(rows)))[::-1])
+        lane_partners, row_partners = (
+            size - is_diagonal for size in (sizes or (len(lanes), len(rows)))[::-1]
+        )
         mean = moments.mean[:, None]
         lane_weight, row_weight = (1 / (n - 2),) * 2 if i == j else (-1 / m, -1 / n)
-        self.witnesses[i][:, lanes] += lane_weight * (lane_partners * mean + (lane_partners - is_diagonal) * moments.row_effects)
+        self.witnesses[i][:, lanes] += lane_weight * (
+            lane_partners * mean + (lane_partners - is_diagonal) * moments.row_effects
+        )
         if not is_diagonal:
             self.witnesses[j][:, rows] += row_weight * row_partners * (mean + moments.column_effects)
         pairs = len(lanes) * lane_partners * (2 if i == j and not is_diagonal else 1)

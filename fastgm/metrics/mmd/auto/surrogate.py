@@ -79,7 +79,9 @@ def fit_surrogate(
     typical = [sample_indices(len(each), FITTED_ROWS, seed) for seed, each in enumerate(shifts, 3)]
     ranks = np.r_[:EXTREME_ROWS, -EXTREME_ROWS:0]
     extreme = [np.argpartition(each, [EXTREME_ROWS, -EXTREME_ROWS])[ranks] for each in shifts]
-    picks = list(zip(2 * pair.sets, 2 * shifts, [*typical, *map(np.setdiff1d, extreme, typical)], strict=True))
+    picks = list(
+        zip(2 * pair.sets, 2 * shifts, [*typical, *map(np.setdiff1d, extreme, typical)], strict=True)
+    )
     rows: Rows = concatenate([side.rows.select(indices) for side, _, indices in picks], "the sample")
     own = np.concatenate([each[indices] for _, each, indices in picks])
     frame, usual = pair.sets[0].frame, slice(sum(map(len, typical)))
@@ -106,7 +108,9 @@ def fit_surrogate(
 
     constant, linear = (powers[:, :4] @ surrogate.cubics @ powers[:, :4].T).swapaxes(0, 1)
     left = values - constant - products * (linear + surrogate.curvatures[:, None, None] * products)
-    left_over, spread = (mean_and_residual(with_sum(each[:, usual, usual]), True)[1] for each in (left, values))
+    left_over, spread = (
+        mean_and_residual(with_sum(each[:, usual, usual]), True)[1] for each in (left, values)
+    )
     return surrogate, left_over, spread
 
 
@@ -114,20 +118,24 @@ def fit_surrogate(
 def surrogate_sums(
     surrogate: Surrogate, pair: CentredPair, shifts: list[np.ndarray]
 ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-    """Over the rows that are not far, the surrogate's part in the sums of the three matrices and in the witness.
+    """Over the rows that are not far, its part in the sums of the three matrices and in the witnesses.
 
     Also the largest remainder of a row and its copy, which stands for that of any pair.
     """
     counts, linear, diagonals, worst = [], [], [], []
     for side, own in zip(pair.sets, shifts, strict=True):
-        found = side.each_block(functools.partial(_block_sums, surrogate), own, side.lengths, label="MMD moments")
+        found = side.each_block(
+            functools.partial(_block_sums, surrogate), own, side.lengths, label="MMD moments"
+        )
         for totals, parts in zip((counts, linear, diagonals), zip(*found, strict=True), strict=False):
             totals.append(sum(parts))
         worst.append(np.max([each[-1] for each in found], axis=0))
     squares, forms = pair.second_order()
     sums = np.array(
         [
-            np.einsum("bepq,epq->b", surrogate.cubics, [np.outer(counts[i], counts[j]), linear[i] @ linear[j].T])
+            np.einsum(
+                "bepq,epq->b", surrogate.cubics, [np.outer(counts[i], counts[j]), linear[i] @ linear[j].T]
+            )
             + surrogate.curvatures * total
             - (i == j) * diagonals[i]
             for (i, j), total in zip([(0, 0), (1, 1), (0, 1)], squares, strict=True)
