@@ -1,5 +1,6 @@
 """Who lies in whose ball, counted exactly and for both sets in one pass."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -44,17 +45,20 @@ class BallCounts:
         self.packing = packing
         self.of_lanes, self.of_rows = of_lanes, of_rows
 
-    def start(self, lanes: slice, rows: slice) -> Screen:
-        sides = [
-            empty_sums(totals.squared_radii[block], totals.marks[:, block])
-            for totals, block in ((self.of_lanes, lanes), (self.of_rows, rows))
-        ]
-        return screen_for(BallCountsState(*sides), self.packing, *(side.squared_radii for side in sides))
+    def start(self, lanes: slice, rows: slice) -> functools.partial[Screen]:
+        sides = ((self.of_lanes, lanes), (self.of_rows, rows))
+        balls = ((totals.squared_radii[block], totals.marks[:, block]) for totals, block in sides)
+        return functools.partial(_screen, self.packing, *balls)
 
     def merge(self, lanes: slice, rows: slice, state: BallCountsState) -> None:
         for totals, block, found in zip((self.of_lanes, self.of_rows), (lanes, rows), state, strict=True):
             totals.members[..., block] += found.members
             totals.holders[..., block] += found.holders
+
+
+def _screen(packing: Packing, *balls: tuple[np.ndarray, np.ndarray]) -> Screen:
+    lanes, rows = (empty_sums(*side) for side in balls)
+    return screen_for(BallCountsState(lanes, rows), packing, lanes.squared_radii, rows.squared_radii)
 
 
 @inlined

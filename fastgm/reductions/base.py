@@ -18,10 +18,18 @@ class Reduction(Protocol):
     packing: Packing
 
     def start(self, lanes: slice, rows: slice) -> Any:
-        """The empty state of a task that pairs these two blocks."""
+        """The empty state of a task that pairs these two blocks, or a `functools.partial` that makes it.
+
+        The worker calls the partial, which spares the one calling thread.
+        """
 
     def merge(self, lanes: slice, rows: slice, state: Any) -> None:
         """Add the `findings` of a finished task to the totals."""
+
+
+def opened(started: Any) -> Any:
+    """The state, from what `start` returned."""
+    return started() if isinstance(started, functools.partial) else started
 
 
 @functools.singledispatch

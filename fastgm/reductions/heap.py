@@ -14,8 +14,9 @@ class Heaps(NamedTuple):
     indices: np.ndarray
 
 
-def empty_heaps(count: int, k: int) -> Heaps:
-    return Heaps(np.full((count, k), np.inf), np.full((count, k), NO_INDEX))
+def empty_heaps(count: int, k: int, limit: np.ndarray | float = np.inf) -> Heaps:
+    """They take values up to the limit, which may be an array."""
+    return Heaps(np.full((count, k), limit, np.float64), np.full((count, k), NO_INDEX))
 
 
 @inlined
@@ -49,17 +50,12 @@ def offer(heaps: Heaps, row: int, value: float, index: int) -> float:
 
 
 @compiled
-def merge_heaps(
-    totals: Heaps, start: int, found: Heaps, first_index: int, stop_index: int, side: int
-) -> None:
-    """Offer what a task found itself, and not what it was seeded with.
-
-    That is a range of indices and, where `side` is 1 or -1, only those after or before the row's own.
-    """
+def merge_heaps(totals: Heaps, start: int, found: Heaps) -> None:
+    """Offer what a task found, to the totals from row `start` on."""
     for row in range(len(found.values)):
         for place in range(found.values.shape[1]):
             index = found.indices[row, place]
-            if first_index <= index < stop_index and side * (index - start - row) >= 0:
+            if index != NO_INDEX:
                 offer(totals, start + row, found.values[row, place], index)
 
 

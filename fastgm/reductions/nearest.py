@@ -1,5 +1,6 @@
 """Each row's k nearest, exactly."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -37,30 +38,46 @@ class Nearest:
         self.of_lanes, self.of_rows = of_lanes, of_rows
         self.skip_copies = skip_copies
 
-    def start(self, lanes: slice, rows: slice) -> Screen:
-        # A task starts from what has been merged so far. That saves work and cannot change the result.
-        of_lanes = _copy(self.of_lanes, lanes)
-        of_rows = _copy(self.of_rows, rows) if self.of_rows else empty_heaps(0, 1)
-        row_limits = of_rows.values if self.of_rows else length(rows)
-        state = NearestState(of_lanes, of_rows, lanes.start, rows.start)
-        k = of_lanes.values.shape[1]
-        lane_limits = of_lanes.values if k <= MOST_BOUNDS else of_lanes.values[:, 0]
-        return screen_for(state, self.packing, lane_limits, row_limits, skip_copies=self.skip_copies)
+    def start(self, lanes: slice, rows: slice) -> functools.partial[Screen]:
+        # A task starts from the distances merged so far. That saves work and cannot change the result.
+        lane_seeds = self.of_lanes.values[lanes].copy()
+        row_seeds: np.ndarray | int = length(rows)
+        if self.of_rows:
+            row_seeds = lane_seeds if self._is_one_block(lanes, rows) else self.of_rows.values[rows].copy()
+        return functools.partial(
+            _screen, self.packing, lane_seeds, row_seeds, lanes.start, rows.start, self.skip_copies
+        )
 
     def merge(self, lanes: slice, rows: slice, found: NearestState) -> None:
-        same = self.of_rows is self.of_lanes
-        if rows.start == 0 and not self.of_rows:
-            # Nothing has been merged for these lanes since their task copied them.
+        if self._is_one_block(lanes, rows) or (rows.start == 0 and not self.of_rows):
+            # This is the first task of these lanes, so it found all that they have.
             self.of_lanes.values[lanes], self.of_lanes.indices[lanes] = found.of_lanes
             return
-        # With one set of heaps, a row meets later rows as a lane and earlier ones as a row.
-        merge_heaps(self.of_lanes, lanes.start, found.of_lanes, rows.start, rows.stop, int(same))
+        merge_heaps(self.of_lanes, lanes.start, found.of_lanes)
         if self.of_rows:
-            merge_heaps(self.of_rows, rows.start, found.of_rows, lanes.start, lanes.stop, -int(same))
+            merge_heaps(self.of_rows, rows.start, found.of_rows)
+
+    def _is_one_block(self, lanes: slice, rows: slice) -> bool:
+        return self.of_rows is self.of_lanes and lanes == rows
 
 
-def _copy(heaps: Heaps, block: slice) -> Heaps:
-    return Heaps(heaps.values[block].copy(), heaps.indices[block].copy())
+def _screen(
+    packing: Packing,
+    lanes: np.ndarray,
+    rows: np.ndarray | int,
+    lane_start: int,
+    row_start: int,
+    skip_copies: bool,
+) -> Screen:
+    """The seeds have no indices, which tells them from what the task finds."""
+    of_lanes = empty_heaps(len(lanes), lanes.shape[1], lanes)
+    limits = lanes if lanes.shape[1] <= MOST_BOUNDS else lanes[:, 0]
+    if rows is lanes:
+        of_rows, rows = of_lanes, limits
+    else:
+        of_rows = empty_heaps(0, 1) if isinstance(rows, int) else empty_heaps(len(rows), rows.shape[1], rows)
+    state = NearestState(of_lanes, of_rows, lane_start, row_start)
+    return screen_for(state, packing, limits, rows, skip_copies=skip_copies)
 
 
 @implements(accept, NearestState)

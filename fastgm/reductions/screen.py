@@ -20,6 +20,9 @@ from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import HEIGHT, Tile, Workspace, finish, update
 
+# A pair is measured this many pairs after its rows were asked for, so that memory has time to answer.
+HELD_PAIRS = 4
+
 
 class Reaches(NamedTuple):
     """How far the screen must look for each lane, or for each row. Distances are in packed units."""
@@ -40,7 +43,10 @@ class Screen(NamedTuple):
     skip_copies: bool
     unit: float
     slack: float
+    # The length of the list.
     waiting: np.ndarray
+    # A ring of the lanes and rows that are being fetched, or -1.
+    held: np.ndarray
 
 
 findings.register(Screen, lambda screen: screen.target)
@@ -96,8 +102,20 @@ def screen_for(
         return Reaches(reach * (unit * slack), bounds)
 
     with np.errstate(over="ignore"):
-        sides = side(lanes), side(rows)
-    return Screen(target, *sides, margin * unit * unit, skip_copies, unit, slack, np.zeros(1, np.int64))
+        sides = (
+            [side(lanes)] * 2 if rows is lanes and not isinstance(rows, int) else [side(lanes), side(rows)]
+        )
+    return Screen(
+        target,
+        sides[0],
+        sides[1],
+        margin * unit * unit,
+        skip_copies,
+        unit,
+        slack,
+        np.zeros(1, np.int64),
+        np.full((HELD_PAIRS, 2), -1),
+    )
 
 
 @inlined
@@ -152,13 +170,14 @@ def _ruled_out(screen: Screen, space: Workspace, lane: int, row: int, estimate: 
 
 
 @inner
-def _settle(screen: Screen, space: Workspace) -> None:
-    notes, count = space.notes, screen.waiting[0]
+def settle(screen: Screen, space: Workspace) -> None:
+    """Empty the list: measure the pairs that are still in reach."""
+    notes, count, held = space.notes, screen.waiting[0], screen.held
     screen.waiting[0] = 0
     # The likeliest pairs go first: their exact distances rule out many of the others.
     for only_likely in (True, False):
-        kept, held_lane, held_row = 0, -1, -1
-        for note in range(count + 1):
+        kept = slot = 0
+        for note in range(count + HELD_PAIRS):
             lane = row = -1
             if note < count:
                 lane, row = nonnegative(int(notes[note, 0])), nonnegative(int(notes[note, 1]))
@@ -172,18 +191,20 @@ def _settle(screen: Screen, space: Workspace) -> None:
                     notes[kept, 0], notes[kept, 1], notes[kept, 2] = lane, row, estimate
                     kept += 1
                     continue
+                prefetch_row(space.lanes.stored, lane)
                 prefetch_row(space.rows.stored, row)
-            # One pair behind, so that memory has time to answer.
-            if held_lane >= 0:
-                squared = squared_distance(space.lanes.stored, held_lane, space.rows.stored, held_row)
+            lane, held[slot, 0], row, held[slot, 1] = held[slot, 0], lane, held[slot, 1], row
+            slot = (slot + 1) & (HELD_PAIRS - 1)
+            if lane >= 0:
+                squared = squared_distance(space.lanes.stored, lane, space.rows.stored, nonnegative(row))
                 if squared > 0 or not screen.skip_copies:
-                    accept(screen.target, screen, held_lane, nonnegative(held_row), squared)
-            held_lane, held_row = lane, row
+                    accept(screen.target, screen, lane, nonnegative(row), squared)
         count = kept
 
 
 @inlined
-def _note_pair(screen: Screen, space: Workspace, lane: int, row: int, squared: float) -> None:
+def note_pair(screen: Screen, space: Workspace, lane: int, row: int, squared: float) -> None:
+    """Add a pair to the list, with its squared distance from rounded rows."""
     estimate = math.sqrt(max(squared, 0.0))
     if not screen.skip_copies or estimate > space.lanes.errors[lane] + space.rows.errors[row]:
         upper = _upper_bound(screen, space, lane, row, estimate)
@@ -227,11 +248,11 @@ def _update(screen: Screen, space: Workspace, tile: Tile) -> None:
             lane = lowest_bit(hits)
             hits &= hits - 1
             squared = space.values[strip, lane]
-            _note_pair(screen, space, nonnegative(tile.lane + lane), nonnegative(tile.row + strip), squared)
+            note_pair(screen, space, nonnegative(tile.lane + lane), nonnegative(tile.row + strip), squared)
     if screen.waiting[0] + HEIGHT * WIDTH > len(space.notes):
-        _settle(screen, space)
+        settle(screen, space)
 
 
 @implements(finish, Screen)
 def _finish(screen: Screen, space: Workspace) -> None:
-    _settle(screen, space)
+    settle(screen, space)

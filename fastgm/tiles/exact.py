@@ -35,7 +35,7 @@ def dot_product(left: Stored, left_row: int, right: Stored, right_row: int) -> f
 @inlined
 def prefetch_row(stored: Stored, row: int) -> None:
     # The hardware takes over once it has seen the first lines.
-    for byte in range(0, min(stored.bytes.shape[1], 768), 64):
+    for byte in range(0, min(stored.bytes.shape[1], 1024), 64):
         prefetch(stored.bytes, (row, byte))
 
 

@@ -60,10 +60,9 @@ def _nothing_to_finish(state: Any, space: Workspace) -> None:
     pass
 
 
-def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pairs, stop: np.ndarray) -> None:
-    """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`."""
+def workspace(lanes: Packed, rows: Packed, packing: Packing) -> Workspace:
     tiles = aligned_empty(3 * HEIGHT * WIDTH, packing.format.tile_dtype).reshape(-1, WIDTH)
-    space = Workspace(
+    return Workspace(
         lanes,
         rows,
         values=tiles[:HEIGHT],
@@ -71,12 +70,16 @@ def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pair
         masks=np.empty(HEIGHT, np.int64),
         notes=np.empty((min(lanes.size * rows.size, NOTES) + HEIGHT * WIDTH, 3)),
     )
+
+
+def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pairs, stop: np.ndarray) -> None:
+    """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`."""
     repair_unit = packing.unit if packing.exact_when_close and packing.format.largest else 0.0
-    _sweep(space, state, packing.distances, repair_unit, int(pairs), stop)
+    _sweep(workspace(lanes, rows, packing), state, packing.distances, repair_unit, int(pairs), stop)
 
 
 @inlined
-def _lanes_below(count: int) -> int:
+def lanes_below(count: int) -> int:
     return -1 if count >= 64 else (1 << max(count, 0)) - 1
 
 
@@ -86,14 +89,14 @@ def _produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int)
     height = min(HEIGHT, rows.size - row)
     for strip in range(0, height, GROUP):
         microkernel(lanes, rows, lane, row + strip, space.values, strip, distances)
-    real_lanes = _lanes_below(lanes.size - lane)
+    real_lanes = lanes_below(lanes.size - lane)
     for strip in range(HEIGHT):
         space.masks[strip] = real_lanes
     own_lane = rows.start + row - lanes.start - lane
     on_diagonal = pairs == Pairs.UNORDERED.value and own_lane < WIDTH
     if on_diagonal:
         for strip in range(height):
-            space.masks[strip] &= _lanes_below(own_lane + strip)
+            space.masks[strip] &= lanes_below(own_lane + strip)
     return Tile(lane, row, height, on_diagonal or lanes.size - lane < WIDTH)
 
 

@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastgm.data import as_rows
-from fastgm.engine.search import balls, count_in_balls, find_nearest, nearest, tree
+from fastgm.engine.pairs import pruned_pass
+from fastgm.engine.search import balls, count_in_balls, find_nearest, nearest, pruning, tree
 from fastgm.engine.search.copies import stand_ins
 from fastgm.engine.search.nearest import STRATEGIES, Search
 from fastgm.reductions import ball_counts
 from fastgm.reductions.heap import NO_INDEX
+from fastgm.tiles.formats import SCREEN_FORMATS
 from tests import naive
 from tests.hard_inputs import HARD_INPUTS, hard_pair
 
@@ -33,6 +35,26 @@ def check_found(found, queries, data, k, skip_copies=False):
     np.testing.assert_array_equal(found.indices, np.where(values < np.inf, indices, NO_INDEX))
 
 
+def low_rank_pair(n, m, width):
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(width, width)) / (1 + np.arange(width)[:, None]) ** 1.5
+    return rng.normal(size=(n, width)) @ mixing, rng.normal(size=(m, width)) @ mixing
+
+
+@pytest.fixture
+def early_pruning(monkeypatch):
+    """Small passes over wide rows are pruned, in several blocks. Gives the projections that are chosen."""
+    chosen, cheapest = [], pruning._cheapest
+    for name, value in {"FEWEST_PAIRS": 0, "LEAST_WORK": 0, "FEWEST_ROWS": 200, "PREPARING": 0}.items():
+        monkeypatch.setattr(pruning, name, value)
+    monkeypatch.setattr(pruning, "FINISHING", 300)
+    monkeypatch.setattr(pruning, "PREPARING_PER_FEATURE", 0)
+    monkeypatch.setattr(pruning, "_cheapest", lambda *job: chosen.append(cheapest(*job)) or chosen[-1])
+    monkeypatch.setattr(pruned_pass, "BLOCK_ROWS", 384)
+    monkeypatch.setattr(pruned_pass, "BLOCK_ROWS_ON_A_CLUSTER", 576)
+    return chosen
+
+
 # Strategy: the kind of data, queries (0 for the rows themselves), rows, width and k.
 CASES = {
     "float64": ("normal", 30, 200, 9, 3),
@@ -41,15 +63,18 @@ CASES = {
     "tree": ("normal", 1100, 2500, 2, 3),
     "as two sets": ("normal", 0, 1500, 12, 40),
     "guessed reach": ("sorted", 700, 2500, 12, 3),
+    "pruned screen": ("low rank", 0, 1500, 70, 3),
     "screen": ("normal", 0, 1500, 12, 3),
 }
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
-def test_each_strategy_is_chosen_for_its_case_and_is_exact(name):
+def test_each_strategy_is_chosen_for_its_case_and_is_exact(name, early_pruning):
     kind, n, m, width, k = CASES[name]
-    queries, data = hard_pair(kind, n or m, m, width)
+    queries, data = low_rank_pair(m, m, width) if kind == "low rank" else hard_pair(kind, n or m, m, width)
     search = search_of(queries, data if n else None, k)
+    if name == "pruned screen" and len(SCREEN_FORMATS) == 2:
+        pytest.skip("this processor has no integer format")
     assert next(other for other, strategy in STRATEGIES.items() if strategy.is_usable_for(search)) == name
     check_found(STRATEGIES[name].run(search), queries, data if n else None, k)
 
@@ -69,8 +94,8 @@ def test_tree_has_the_bits_of_the_sweep(name, monkeypatch):
 
 
 def test_skipping_copies_and_counting_balls_use_the_tree(rng, monkeypatch):
-    monkeypatch.delattr(nearest, "run_pass")
-    monkeypatch.delattr(balls, "run_pass")
+    monkeypatch.delattr(nearest, "run_screen")
+    monkeypatch.delattr(balls, "run_screen")
     x, y = rng.normal(size=(2, 2500, 2))
     check_found(find_nearest(as_rows(x, "x"), as_rows(x, "x"), 1, skip_copies=True), x, x, 1, True)
     check_balls(x, y, 3)
@@ -124,8 +149,8 @@ def test_balls_around_a_model_that_collapsed_to_the_mean(fast_formats, rng, spre
 
 
 def test_copies_are_counted_once(rng, monkeypatch):
-    sizes, run_pass = [], balls.run_pass
-    monkeypatch.setattr(balls, "run_pass", lambda *a, **k: sizes.extend(map(len, a[1:])) or run_pass(*a, **k))
+    sizes, run = [], balls.run_screen
+    monkeypatch.setattr(balls, "run_screen", lambda *a, **k: sizes.extend(map(len, a[2:])) or run(*a, **k))
     ones, radii = as_rows(np.ones((5000, 20)), "ones"), np.zeros(5000)
     found, _ = count_in_balls(ones, radii, ones, radii, k=5)
     assert sizes == [1, 1] and (found.members == [0, 5000]).all() and (found.holders == [0, 5000]).all()

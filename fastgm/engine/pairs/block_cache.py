@@ -5,16 +5,23 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from fastgm.data.rows import ArrayRows, Rows
 from fastgm.tiles.packing import Packed, Packing
+
+Kept = TypeVar("Kept")
 
 
 @dataclass
 class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    packed: Packed | None = None
+    block: Any = None
     size: int = 0
+
+
+def _packed_bytes(packed: Packed) -> int:
+    return int(packed.values.nbytes + packed.stored.bytes.nbytes + 20 * packed.size)
 
 
 class BlockCache:
@@ -29,21 +36,23 @@ class BlockCache:
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return BlockCache, (self.budget,)
 
-    def get(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
+    def get(
+        self, key: Hashable, pack: Callable[[], Kept], size_of: Callable[[Any], int] = _packed_bytes
+    ) -> Kept:
         with self._lock:
             entry = self._entries.setdefault(key, _Entry())
             self._entries.move_to_end(key)
         with entry.lock:
-            if entry.packed is None:
-                entry.packed = pack()
-                self._account(key, entry, entry.packed)
-            return entry.packed
+            if entry.block is None:
+                entry.block = pack()
+                self._account(key, entry, size_of(entry.block))
+            return entry.block
 
-    def _account(self, key: Hashable, entry: _Entry, packed: Packed) -> None:
+    def _account(self, key: Hashable, entry: _Entry, size: int) -> None:
         with self._lock:
             if self._entries.get(key) is entry:
-                entry.size = packed.values.nbytes + packed.stored.bytes.nbytes + 20 * packed.size
-                self._size += entry.size
+                entry.size = size
+                self._size += size
             while self._size > self.budget:
                 self._size -= self._entries.popitem(last=False)[1].size
 

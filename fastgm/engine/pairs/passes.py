@@ -11,6 +11,7 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.engine.pairs.block_cache import BlockCache, PackedRows, kept_blocks
 from fastgm.engine.pairs.plan import (
+    FORMAT_COSTS,
     LEAST_TASK_WORK,
     ROW_BLOCK_BYTES,
     ROW_STEP,
@@ -24,7 +25,7 @@ from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.checkpoint import leaves, run_resumable
 from fastgm.engine.tasks.runner import TASKS_PER_THREAD, run_tasks, stop_flag
 from fastgm.errors import InputError
-from fastgm.reductions.base import Reduction, findings
+from fastgm.reductions.base import Reduction, findings, opened
 from fastgm.reductions.matrix import Matrix
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packed, Packing
@@ -67,17 +68,21 @@ class Sweeper:
     row_cache: BlockCache
 
     def __call__(self, task: PairTask) -> Any:
-        if self.packing.format not in SCREEN_FORMATS:
-            raise InputError(
-                f"a Dask worker's processor lacks the client's {self.packing.format.name} instructions; "
-                "run the client on the same kind of processor"
-            )
+        check_format(self.packing)
         lanes = _packed(self.lane_cache, self.packing.lanes, task.lanes)
         rows = _packed(self.row_cache, self.packing.rows, task.rows)
         if task.upcoming:
             _packed(self.row_cache, self.packing.rows, task.upcoming)
-        sweep(lanes, rows, task.state, self.packing, self.pairs, stop_flag())
-        return findings(task.state)
+        sweep(lanes, rows, state := opened(task.state), self.packing, self.pairs, stop_flag())
+        return findings(state)
+
+
+def check_format(packing: Packing) -> None:
+    if packing.format not in SCREEN_FORMATS:
+        raise InputError(
+            f"a Dask worker's processor lacks the client's {packing.format.name} instructions; "
+            "run the client on the same kind of processor"
+        )
 
 
 def _packed(cache: BlockCache | None, pack: Callable[[Rows, int], Packed], block: Block) -> Packed:
@@ -115,13 +120,14 @@ def run_pass(
     """
     packing = reduction.packing
     kept_lanes, kept = kept_blocks(lanes, packing), kept_blocks(rows, packing)
-    if work(len(lanes), len(rows), rows.width) <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
+    cost = work(len(lanes), len(rows), rows.width) * FORMAT_COSTS[packing.format.name]
+    if cost <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
         # Too short to be worth a thread.
         all_lanes = Block(lanes, slice(0, len(lanes)))
         packed_lanes = _packed(kept_lanes.cache if kept_lanes else None, packing.lanes, all_lanes)
         for span in blocks(len(rows), (kept and kept.rows_per_block) or len(rows)):
             block = _packed(kept.cache if kept else None, packing.rows, Block.of(rows, span))
-            state = reduction.start(all_lanes.span, span)
+            state = opened(reduction.start(all_lanes.span, span))
             sweep(packed_lanes, block, state, packing, pairs, stop_flag())
             reduction.merge(all_lanes.span, span, findings(state))
         return
@@ -134,7 +140,7 @@ def run_pass(
     if current.client is not None and is_exact and lane_bytes and pairs == Pairs.ALL:
         plan = _for_travelling_heaps(plan, rows.width)
     with settings.using(current):
-        _run_plan(plan, reduction, lanes, rows, label, kept.cache if kept else None)
+        _sweep_in_tasks(plan, reduction, lanes, rows, label, kept.cache if kept else None)
 
 
 def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
@@ -150,12 +156,14 @@ def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
     return plan
 
 
-def _run_plan(
+def _sweep_in_tasks(
     plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, label: str, kept: BlockCache | None
 ) -> None:
     packing = reduction.packing
     row_block_bytes = 0 if kept else _block_bytes(plan.rows_per_task + ROW_STEP, rows, packing)
-    state_bytes = sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(reduction.start(*next(iter(plan)))))
+    state_bytes = sum(
+        getattr(leaf, "nbytes", 0) for _, leaf in leaves(opened(reduction.start(*next(iter(plan)))))
+    )
     task_bytes = WORKSPACE_BYTES + TASKS_PER_THREAD * state_bytes
     task_bytes += _block_bytes(plan.lanes_per_task, lanes, packing)
     # Lanes are copied once more as they are packed.
@@ -170,16 +178,39 @@ def _run_plan(
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
     # Tasks in flight can reach beyond the rows that are kept.
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
+    sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), kept or BlockCache(row_budget))
+    run_plan(
+        sweeper,
+        plan,
+        reduction,
+        lanes,
+        rows,
+        label=label,
+        task_bytes=task_bytes,
+        read_ahead=kept_row_blocks == 2,
+    )
+
+
+def run_plan(
+    sweeper: Callable[[PairTask], Any],
+    plan: Plan,
+    reduction: Reduction,
+    lanes: Rows,
+    rows: Rows,
+    *,
+    read_ahead: bool = False,
+    **options: Any,
+) -> None:
+    """Run the plan's tasks and merge them in its order. The options are those of `run_resumable`."""
     run_resumable(
-        Sweeper(packing, plan.pairs, BlockCache(lane_budget), kept or BlockCache(row_budget)),
-        functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=kept_row_blocks == 2),
+        sweeper,
+        functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=read_ahead),
         lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
         totals=reduction,
         inputs=(plan, lanes, rows),
-        label=label,
         total=plan.pair_count,
         amount=lambda task: plan.pairs_in(task.lanes.span, task.rows.span),
-        task_bytes=task_bytes,
+        **options,
     )
 
 

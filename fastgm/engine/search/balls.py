@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.pairs.passes import run_pass
 from fastgm.engine.pairs.pilot import Pilot
+from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
 from fastgm.engine.search.copies import originals
+from fastgm.engine.search.pruning import choose_projection
 from fastgm.engine.search.tree import count_in_trees, suits_tree
 from fastgm.reductions.ball_counts import BallCounts, BallSums, empty_sums
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Pairs
 
 # A tree visits each pair that is in a ball by itself, so beyond this share of the pairs tiles are quicker.
 MOST_SHARE_FOR_TREE = 0.004
@@ -62,7 +64,10 @@ def _as_balls(sums: BallSums) -> Balls:
 def _count(
     first: Rows, of_first: BallSums, second: Rows, of_second: BallSums, k: int, *, distinct: bool = False
 ) -> None:
-    packing = Packing(FLOAT64, choose_frame(second))
+    def reach_of(lanes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.maximum(of_first.squared_radii[lanes], of_second.squared_radii[rows, None])
+
+    packing, projection = Packing(FLOAT64, choose_frame(second)), None
     if not is_small(len(first), len(second), second.width):
         check_before_long_pass(first, second, packing.frame)
         pilot = Pilot.of(first, second, packing.frame)
@@ -71,11 +76,14 @@ def _count(
             return
         radii = of_first.squared_radii[pilot.lane_indices], of_second.squared_radii[pilot.row_indices, None]
         has_few_members = np.mean(pilot.squared <= np.maximum(*radii)) < MOST_SHARE_FOR_TREE
-        if suits_tree(*sorted((first, second), key=len), k) and has_few_members and pilot.has_contrast():
+        smaller, larger = sorted((first, second), key=len)
+        if suits_tree(smaller, larger, k) and has_few_members and pilot.has_contrast():
             count_in_trees(first, of_first, second, of_second)
             return
         packing = pilot.coarsest_for_balls(*radii)
-    run_pass(BallCounts(packing, of_first, of_second), first, second, label="ball counts", is_exact=True)
+        projection = choose_projection(packing, first, second, Pairs.ALL, pilot, reach_of)
+    reduction = BallCounts(packing, of_first, of_second)
+    run_screen(reduction, projection, first, second, label="ball counts", is_exact=True)
 
 
 def _count_distinct(first: Rows, of_first: BallSums, second: Rows, of_second: BallSums, k: int) -> None:

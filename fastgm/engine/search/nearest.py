@@ -10,9 +10,10 @@ import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.sampling import sample
-from fastgm.engine.pairs.passes import Block, run_pass
+from fastgm.engine.pairs.passes import Block
 from fastgm.engine.pairs.pilot import Pilot
 from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.pairs.survey import (
     SURVEY_BLOCK_ENTRIES,
     check_before_long_pass,
@@ -20,8 +21,8 @@ from fastgm.engine.pairs.survey import (
     is_small,
     lengths_of,
 )
-from fastgm.engine.search.balls import count_in_balls  # noqa: F401
 from fastgm.engine.search.copies import stand_ins
+from fastgm.engine.search.pruning import choose_projection
 from fastgm.engine.search.tree import nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks
@@ -32,6 +33,7 @@ from fastgm.reductions.nearest import Nearest, scan
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.projection import Projection
 from fastgm.tiles.sweep import Pairs
 
 # For this few queries, packing a row costs more than measuring its distances.
@@ -39,6 +41,7 @@ MOST_SCANNED_QUERIES = 4
 # Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
 MOST_PLAIN_K = 32
 SORTED_PER_TASK = 2**18
+MOST_TRIAL_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,12 @@ class Search:
     queries: Rows
     data: Rows | None
     k: int
-    skip_copies: bool
+    skip_copies: bool = False
+    squared_reach: float = math.inf
+
+    @property
+    def pairs(self) -> Pairs:
+        return Pairs.UNORDERED if self.data is None else Pairs.ALL
 
     @property
     def rows(self) -> Rows:
@@ -63,6 +71,19 @@ class Search:
         check_before_long_pass(self.queries, self.rows, self.frame)
         return Pilot.of(self.queries, self.rows, self.frame)
 
+    @functools.cached_property
+    def packing(self) -> Packing:
+        typical = self.pilot.kth_smallest(self.k / len(self.rows))
+        return self.pilot.coarsest_screen(np.minimum(typical, self.squared_reach))
+
+    @functools.cached_property
+    def projection(self) -> Projection | None:
+        def reach_of(lanes: np.ndarray, _: np.ndarray) -> np.ndarray:
+            trial = replace(self, queries=self.queries.select(lanes), k=self.k + (self.data is None))
+            return typical_reach(trial, self.rows)
+
+        return choose_projection(self.packing, self.queries, self.rows, self.pairs, self.pilot, reach_of)
+
 
 class Strategy(NamedTuple):
     is_usable_for: Callable[[Search], bool]
@@ -70,14 +91,16 @@ class Strategy(NamedTuple):
     run: Callable[[Search], Heaps | None]
 
 
-def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
+def find_nearest(
+    queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False, squared_reach: float = math.inf
+) -> Heaps:
     """Squared distances and indices, ascending. With no `data`, among the other queries.
 
-    With `skip_copies`, rows at distance 0 are passed over; where fewer than k remain, the last
-    distances are infinite.
+    Rows beyond `squared_reach` are passed over, and with `skip_copies` so are those at distance 0.
+    Where fewer than k remain, the last places hold `squared_reach` and NO_INDEX.
     """
     require_memory(32 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
-    return _run(Search(queries, data, k, skip_copies))
+    return _run(Search(queries, data, k, skip_copies, squared_reach))
 
 
 def _run(search: Search) -> Heaps:
@@ -85,22 +108,26 @@ def _run(search: Search) -> Heaps:
     return next(found for strategy in usable if (found := strategy.run(search)))
 
 
-def sweep_nearest(search: Search, packing: Packing, squared_reach: np.ndarray | float = math.inf) -> Heaps:
-    """One pass over all the pairs. Rows beyond a query's reach are left out."""
-    found, within = empty_heaps(len(search.queries), search.k), search.data is None
-    found.values[:] = squared_reach
-    reduction = Nearest(packing, found, found if within else None, skip_copies=search.skip_copies)
-    pairs, size = Pairs.UNORDERED if within else Pairs.ALL, 32 * search.k
-    run_pass(
-        reduction,
-        search.queries,
-        search.rows,
-        label="neighbours",
-        pairs=pairs,
-        lane_bytes=size,
-        is_exact=True,
+def sweep_nearest(
+    search: Search, packing: Packing, projection: Projection | None = None, guesses: np.ndarray | None = None
+) -> Heaps:
+    """One pass over the pairs. `guesses` gives each query a squared reach of its own."""
+    found = empty_heaps(len(search.queries), search.k, search.squared_reach if guesses is None else guesses)
+    reduction = Nearest(
+        packing, found, found if search.data is None else None, skip_copies=search.skip_copies
+    )
+    sides, size = (search.queries, search.rows), 32 * search.k
+    run_screen(
+        reduction, projection, *sides, label="neighbours", pairs=search.pairs, lane_bytes=size, is_exact=True
     )
     return in_ascending_order(found)
+
+
+def typical_reach(search: Search, data: Rows) -> np.ndarray:
+    """Each query's squared reach a quarter of the way through `data`, which is about its mean over a pass."""
+    few = sample(data, min(max(len(data) // 4, search.k), MOST_TRIAL_ROWS))
+    k = min(max(4 * search.k * len(few) // len(data), 1), search.k, len(few))
+    return _run(replace(search, data=few, k=k)).values[:, -1]
 
 
 def in_ascending_order(found: Heaps) -> Heaps:
@@ -116,22 +143,17 @@ def in_ascending_order(found: Heaps) -> Heaps:
     return found
 
 
-def _screened(search: Search, squared_reach: np.ndarray | float = math.inf) -> Heaps:
-    packing = search.pilot.coarsest_screen(search.pilot.kth_smallest(search.k / len(search.rows)))
-    return sweep_nearest(search, packing, squared_reach)
-
-
-def _completed(search: Search, found: Heaps) -> Heaps:
-    """Search again for the queries that have fewer than k rows."""
+def _from_guessed_reach(search: Search) -> Heaps:
+    found = sweep_nearest(search, search.packing, search.projection, _guess_reach(search))
     if len(unsettled := np.flatnonzero(found.indices[:, -1] == NO_INDEX)):
-        again = _screened(replace(search, queries=search.queries.select(unsettled)))
+        again = sweep_nearest(replace(search, queries=search.queries.select(unsettled)), search.packing)
         found.values[unsettled], found.indices[unsettled] = again
     return found
 
 
 def _suits_guess(search: Search) -> bool:
     is_costly = search.k > MOST_PLAIN_K or search.pilot.is_sorted()
-    return is_costly and len(search.rows) > max(4 * search.k, 2000)
+    return is_costly and len(search.rows) > max(4 * search.k, 2000) and search.squared_reach == math.inf
 
 
 def _suits_two_sets(search: Search) -> bool:
@@ -154,7 +176,7 @@ def _among_distinct(search: Search) -> Heaps | None:
 
 
 def _in_tree(search: Search) -> Heaps:
-    found = empty_heaps(len(search.queries), search.k)
+    found = empty_heaps(len(search.queries), search.k, search.squared_reach)
     nearest_in_tree(search.queries, search.data, found, skip_copies=search.skip_copies)
     return found
 
@@ -170,9 +192,12 @@ def _guess_reach(search: Search) -> np.ndarray:
 
 def _as_two_sets(search: Search) -> Heaps:
     if search.skip_copies:
-        return find_nearest(search.queries, search.queries, search.k, skip_copies=True)
-    found = find_nearest(search.queries, search.queries, search.k + 1)
-    # Drop each row's own index or, if earlier copies crowded that out, its last neighbour.
+        return _run(replace(search, data=search.queries))
+    return without_self(_run(replace(search, data=search.queries, k=search.k + 1)))
+
+
+def without_self(found: Heaps) -> Heaps:
+    """Drops each row's own index or, if other rows crowded that out, its last neighbour."""
     own = found.indices == np.arange(len(found.indices))[:, None]
     own[:, -1] |= ~own.any(axis=1)
     return Heaps(*(part[~own].reshape(len(part), -1) for part in found))
@@ -181,11 +206,12 @@ def _as_two_sets(search: Search) -> Heaps:
 def _scan(search: Search) -> Heaps:
     queries, data, k, frame = search.queries, search.rows, search.k, search.frame
     lengths_of(queries, frame)
-    found, size = empty_heaps(len(queries), k), max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
+    found = empty_heaps(len(queries), k, search.squared_reach)
+    size = max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
     run_tasks(
         functools.partial(_scan_block, queries.read(0, len(queries)), k, frame),
         (Block.of(data, span) for span in blocks(len(data), size)),
-        lambda block, heaps: merge_heaps(found, 0, heaps, block.span.start, block.span.stop, 0),
+        lambda _, heaps: merge_heaps(found, 0, heaps),
         label="neighbours",
         total=-(-len(data) // size),
         task_bytes=min(size, len(data)) * data.width * data.dtype.itemsize,
@@ -212,6 +238,9 @@ STRATEGIES = {
     "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),
     "tree": Strategy(lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(), _in_tree),
     "as two sets": Strategy(_suits_two_sets, _as_two_sets),
-    "guessed reach": Strategy(_suits_guess, lambda s: _completed(s, _screened(s, _guess_reach(s)))),
-    "screen": Strategy(lambda _: True, _screened),
+    "guessed reach": Strategy(_suits_guess, _from_guessed_reach),
+    "pruned screen": Strategy(
+        lambda s: s.projection is not None, lambda s: sweep_nearest(s, s.packing, s.projection)
+    ),
+    "screen": Strategy(lambda _: True, lambda s: sweep_nearest(s, s.packing)),
 }

@@ -40,8 +40,7 @@ def nearest_in_tree(queries: Rows, data: Rows | None, found: Heaps, *, skip_copi
     def search(own: Tree, tree: Tree, first: int) -> None:
         def task(span: slice) -> None:
             indices = own.indices[span] + first
-            heaps = empty_heaps(length(span), k)
-            heaps.values[:] = found.values[indices, :1]
+            heaps = empty_heaps(length(span), k, found.values[indices, :1])
             _walk(NearestWalk(heaps, skip_copies, span.start if data is None else -1), own, span, tree)
             sort_heaps(heaps)
             found.values[indices], found.indices[indices] = heaps

@@ -5,15 +5,20 @@ import math
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import run_pass
 from fastgm.engine.pairs.pilot import Pilot
+from fastgm.engine.pairs.pruned_pass import BLOCK_ROWS, run_screen
 from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
+from fastgm.engine.search import find_nearest
+from fastgm.engine.search.pruning import choose_projection
 from fastgm.engine.sums.rounding import TOLERANCE, Rounding, accurately
 from fastgm.engine.tasks import settings
 from fastgm.reductions.log_sums import LogSums, ScreenedLogSums
 from fastgm.reductions.refined_log_sums import RefinedLogSums
 from fastgm.tiles.formats import FLOAT32, FLOAT64, SUM_FORMATS
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Pairs
 
 # Terms more than ln n + this below the largest add up to under e^-12 = 6e-6 of it.
 NEGLIGIBLE_NATS = 12
@@ -36,11 +41,7 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
         # A pair computed by itself costs about as much as 12 in a dense tile, and much more if it is short.
         narrow = shares * (12 + 4000 / data.width) < 1
         if narrow.all():
-            margin = float(margins.max())
-            packing = pilot.coarsest_screen(nearest + margin)
-            screened = ScreenedLogSums(packing, sigmas, len(queries), margin, skip_copies=skip_copies)
-            run_pass(screened, queries, data, label="Parzen")
-            return screened.values
+            return _screened(queries, data, sigmas, pilot, float(margins.max()), skip_copies)
         any_narrow = bool(narrow.any())
 
     def attempt(
@@ -64,6 +65,23 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
     # By themselves, integers cannot tell a copy from a near miss.
     formats = (FLOAT32, FLOAT64) if skip_copies and not any_narrow else SUM_FORMATS
     return accurately(attempt, queries, data, Packing(FLOAT64, frame), lambda: formats)
+
+
+def _screened(
+    queries: Rows, data: Rows, sigmas: np.ndarray, pilot: Pilot, margin: float, skip_copies: bool
+) -> np.ndarray:
+    """Of the terms whose squared distance is within `margin` of the nearest."""
+
+    def reach_of(lanes: np.ndarray, _: np.ndarray) -> np.ndarray:
+        # Each task knows only of the nearest row in its own block.
+        block = sample(data, BLOCK_ROWS // 2)
+        return find_nearest(queries.select(lanes), block, 1, skip_copies=skip_copies).values[:, 0] + margin
+
+    packing = pilot.coarsest_screen(pilot.kth_smallest(1 / len(data)) + margin)
+    projection = choose_projection(packing, queries, data, Pairs.ALL, pilot, reach_of)
+    sums = ScreenedLogSums(packing, sigmas, len(queries), margin, skip_copies=skip_copies)
+    run_screen(sums, projection, queries, data, label="Parzen")
+    return sums.values
 
 
 @np.errstate(all="ignore")

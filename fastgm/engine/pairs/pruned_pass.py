@@ -1,0 +1,126 @@
+"""A screen's pass over blocks that are projected and ordered."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.engine.pairs.block_cache import BlockCache
+from fastgm.engine.pairs.passes import WORKSPACE_BYTES, Block, PairTask, check_format, run_pass, run_plan
+from fastgm.engine.pairs.plan import Plan, blocks
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.runner import TASKS_PER_THREAD, stop_flag
+from fastgm.reductions.base import Reduction, findings, opened
+from fastgm.reductions.pruned_sweep import pruned_sweep
+from fastgm.tiles.projection import LEAF, Projected, Projection
+from fastgm.tiles.sweep import Pairs
+
+# Larger blocks order their rows better, but fall out of the processor's cache, and were no quicker.
+# A cluster's workers each prepare most blocks for themselves, which only longer tasks repay.
+BLOCK_ROWS, BLOCK_ROWS_ON_A_CLUSTER = 64 * LEAF, 192 * LEAF
+# Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
+FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
+STATE_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class GroupedPlan(Plan):
+    """A group of lane blocks meets all the rows before the next group starts.
+
+    Preparing a block costs as much as a small task, so the blocks that come round again must fit the cache.
+    """
+
+    blocks_per_group: int
+
+    def __iter__(self) -> Iterator[tuple[slice, slice]]:
+        lane_blocks = list(blocks(self.lanes, self.lanes_per_task))
+        unordered = self.pairs == Pairs.UNORDERED
+        if unordered:
+            yield from ((block, block) for block in reversed(lane_blocks))
+        for group in blocks(len(lane_blocks), self.blocks_per_group):
+            for rows in blocks(self.rows, self.rows_per_task):
+                yield from (
+                    (lanes, rows) for lanes in lane_blocks[group] if not unordered or lanes.start < rows.start
+                )
+
+
+@dataclass(frozen=True)
+class PrunedSweeper:
+    """The workers' side of a pruned pass."""
+
+    projection: Projection
+    pairs: Pairs
+    # Its budget is a number of blocks.
+    cache: BlockCache
+
+    def __call__(self, task: PairTask) -> Any:
+        check_format(self.projection.packing)
+        lanes = rows = self._prepared("lanes", task.lanes)
+        if self.pairs == Pairs.ALL:
+            rows = self._prepared("rows", task.rows)
+        elif task.rows.span != task.lanes.span:
+            rows = self._prepared("lanes", task.rows)
+        pruned_sweep(
+            lanes, rows, state := opened(task.state), self.projection.packing, self.pairs, stop_flag()
+        )
+        return findings(state)
+
+    def _prepared(self, side: str, block: Block) -> Projected:
+        start = block.span.start
+        return self.cache.get((side, start), lambda: self.projection.prepare(block.rows, start), lambda _: 1)
+
+
+def run_screen(
+    reduction: Reduction,
+    projection: Projection | None,
+    lanes: Rows,
+    rows: Rows,
+    *,
+    label: str,
+    pairs: Pairs = Pairs.ALL,
+    lane_bytes: int = 0,
+    is_exact: bool = False,
+) -> None:
+    """`run_pass` for a reduction whose state is a `Screen`, pruned if there is a projection."""
+    if projection is None:
+        run_pass(reduction, lanes, rows, label=label, pairs=pairs, lane_bytes=lane_bytes, is_exact=is_exact)
+        return
+    current, (width, axis_count) = settings.current(), projection.axes.shape
+    budget = current.memory_budget // 2
+    packed_bytes = (width + 2 * axis_count) * projection.packing.format.dtype.itemsize + 80
+    stored_bytes = width * max(lanes.dtype.itemsize, rows.dtype.itemsize)
+    size = BLOCK_ROWS_ON_A_CLUSTER if current.client is not None and is_exact else BLOCK_ROWS
+    is_viewed = current.client is None and _is_viewed(lanes, size) and _is_viewed(rows, size)
+    row_bytes = packed_bytes + stored_bytes * (not is_viewed)
+    # A sum's bits, and a checkpoint's count of tasks, depend on the plan.
+    is_free = is_exact and current.checkpoint is None
+    size = min(
+        size, budget // (6 * row_bytes) if is_free else FIXED_BLOCK_BYTES // (packed_bytes + stored_bytes)
+    )
+    size = max(min(size, STATE_BYTES // max(lane_bytes, 1)), LEAF)
+    cached = budget // (size * row_bytes)
+    # The cache also holds the block of rows in use, and the next.
+    group = FIXED_GROUP if current.checkpoint else max(cached - 3, 1)
+    plan = GroupedPlan(len(lanes), len(rows), _even(len(lanes), size), _even(len(rows), size), pairs, group)
+    # A block that is being prepared has its packed rows twice, and its heads in float32.
+    task_bytes = size * (packed_bytes + 8 * axis_count + 2 * TASKS_PER_THREAD * max(lane_bytes, 96))
+    task_bytes += WORKSPACE_BYTES + size * row_bytes * (2 if cached < 4 else 1)
+    sweeper = PrunedSweeper(projection, pairs, BlockCache(cached))
+    run_plan(sweeper, plan, reduction, lanes, rows, label=label, task_bytes=task_bytes, uses_blas=True)
+
+
+def _even(count: int, most: int) -> int:
+    return LEAF * math.ceil(count / math.ceil(count / most) / LEAF)
+
+
+def _is_viewed(rows: Rows, size: int) -> bool:
+    """Whether a typical block is a view of the user's array or of a mapped file, and so takes no memory."""
+    block = rows.section(len(rows) // 2, min(len(rows) // 2 + size, len(rows)))
+    root = values = block.read(0, len(block))
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    is_input = not root.flags.owndata or block.in_place(np.arange(1)) is not None
+    return is_input and np.may_share_memory(values, block.read(0, 1))

@@ -1,0 +1,120 @@
+"""Decides from a sample whether a screen should run on principal axes, and on how many."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastgm.data import ArrayRows, Rows, concatenate
+from fastgm.data.sampling import sample, sample_indices
+from fastgm.engine.pairs.pilot import Pilot
+from fastgm.engine.pairs.plan import PAIR_OVERHEAD
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.products import matrix_product
+from fastgm.tiles.formats import FLOAT32
+from fastgm.tiles.packing import Packing
+from fastgm.tiles.projection import REACH_GROWTH, SPLIT, Projection
+from fastgm.tiles.sweep import Pairs
+
+# Smaller passes would end before the axes were found.
+FEWEST_PAIRS, LEAST_WORK, FEWEST_ROWS, FEWEST_FEATURES = 4e8, 2e11, 2000, 64
+# Wider rows leave too small a sample for the axes, and too large a rounding error in the projection.
+MOST_FEATURES = 2**13
+AXIS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
+MOST_AXES = 512
+MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES = 6144, 2**23
+TRIAL_LANES, TRIAL_ROWS = 192, 2048
+# Costs, in a tile's multiply-adds. A pair of heads costs HEAD_OVERHEAD beyond its axes. Finishing a pair by
+# itself, and preparing a row, cost a fixed amount and an amount for each feature.
+HEAD_OVERHEAD = 20
+FINISHING, FINISHING_PER_FEATURE = 3000, 5
+PREPARING, PREPARING_PER_FEATURE = 100_000, 200
+# The estimate is rough, so it must be under this share of the cost of a plain pass.
+MOST_COST = 0.8
+
+# From sampled lanes and rows, by index, to each pair's squared reach as [row, lane], or each lane's.
+ReachOf = Callable[[np.ndarray, np.ndarray], np.ndarray | float]
+
+
+def is_long(lanes: Rows, rows: Rows, pairs: Pairs = Pairs.ALL) -> bool:
+    """Whether a pass has a shape that could repay projecting and ordering its rows."""
+    count, width = len(lanes) * len(rows) / (2 if pairs == Pairs.UNORDERED else 1), rows.width
+    has_work = count >= FEWEST_PAIRS and count * (width + PAIR_OVERHEAD) >= LEAST_WORK
+    return (
+        has_work and min(len(lanes), len(rows)) >= FEWEST_ROWS and FEWEST_FEATURES <= width <= MOST_FEATURES
+    )
+
+
+def choose_projection(
+    packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, pilot: Pilot, reach_of: ReachOf
+) -> Projection | None:
+    """The projection that makes a screen cheapest, or None if a plain pass is about as quick."""
+    if not (packing.format.largest and is_long(lanes, rows, pairs)):
+        return None
+    # With equal variance in every direction, squared distances have a relative spread of sqrt(1.5 / width).
+    low, middle, high = np.quantile(pilot.squared, [0.16, 0.5, 0.84], axis=0)
+    if np.mean((high - low) / 2 > middle * math.sqrt(2.5 / rows.width)) < 0.5:
+        return None
+    with serial_blas(), settings.using(replace(settings.current(), client=None, checkpoint=None)):
+        return _cheapest(packing, lanes, rows, pairs, reach_of)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _cheapest(
+    packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, reach_of: ReachOf
+) -> Projection | None:
+    width, sides = rows.width, 2 if pairs == Pairs.UNORDERED else 1
+    axes = _principal_axes(packing, [rows] if lanes is rows else [lanes, rows])
+    picked = sample_indices(len(lanes), TRIAL_LANES, seed=2), sample_indices(len(rows), TRIAL_ROWS, seed=3)
+    limits = np.float32(reach_of(*picked) * packing.unit * packing.unit * REACH_GROWTH)
+    trial = Projection(packing, axes)
+    lane_heads, row_heads = (
+        trial.heads(side.select(own))[0] for side, own in zip((lanes, rows), picked, strict=True)
+    )
+    rows_per_pair = (len(lanes) + len(rows)) / (len(lanes) * len(rows))
+    squared, used, costs = np.zeros((len(row_heads), len(lane_heads)), np.float32), 0, {}
+    for count in (count for count in AXIS_COUNTS if count < min(MOST_COST * width, axes.shape[1] + 1)):
+        left, right, used = row_heads[:, used:count], lane_heads[:, used:count], count
+        squared += (
+            left @ (-2 * right.T) + np.square(left).sum(axis=1, keepdims=True) + np.square(right).sum(axis=1)
+        )
+        heads = Projection(packing, axes[:, :count]).head_packing.rows(
+            ArrayRows("heads", lane_heads[:, :count])
+        )
+        allowance = 4 * (1 + 1 / SPLIT) * np.median(heads.errors[: heads.size]) ** 2
+        # One visit to an unordered pair serves the reaches of both its rows.
+        survivors = sides * np.count_nonzero(squared <= limits + allowance) / squared.size
+        costs[count] = count + HEAD_OVERHEAD + survivors * (FINISHING + FINISHING_PER_FEATURE * width)
+        costs[count] += rows_per_pair * (PREPARING + (PREPARING_PER_FEATURE + 4 * count) * width)
+        if count + HEAD_OVERHEAD > min(costs.values()):
+            break
+    best = min(costs, key=costs.__getitem__)
+    if costs[best] > MOST_COST * (width + PAIR_OVERHEAD):
+        return None
+    axes = axes[:, :best].astype(np.float64)
+    # No vector is lengthened by more than this, by Gershgorin's theorem.
+    stretch = math.sqrt(np.abs(axes.T @ axes).sum(axis=1).max())
+    return Projection(packing, np.ascontiguousarray(axes / (stretch * (1 + 1e-5)), np.float32))
+
+
+def _principal_axes(packing: Packing, sets: list[Rows]) -> np.ndarray:
+    """Of a sample of all the sets, as [feature, axis], with the most variance first."""
+    size = min(MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES // sets[0].width) // len(sets)
+    packed = Packing(FLOAT32, packing.frame).rows(
+        concatenate([sample(rows, size) for rows in sets], "sample")
+    )
+    points = packed.values[: packed.size]
+    # Long rows are shortened, so that outliers do not claim the axes.
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    points /= np.maximum(lengths, max(np.median(lengths), 1e-15))[:, None]
+    points -= points.mean(axis=0)
+    basis = None
+    if points.shape[1] > 1.6 * MOST_AXES:
+        # One step of subspace iteration, from some of the rows, leaves a smaller eigenproblem.
+        start = points[sample_indices(len(points), MOST_AXES)]
+        basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
+        points = matrix_product(points, basis)
+    vectors = np.linalg.eigh(matrix_product(points.T, points))[1][:, ::-1][:, : AXIS_COUNTS[-1]]
+    return np.ascontiguousarray(vectors if basis is None else basis @ vectors)
