@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgm.jit import compiled
+from fastgm.jit import compiled, inner
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.stored import Stored, as_stored, load_stored
 from fastgm.simd.strips import add_to, load, store
@@ -20,13 +20,19 @@ def centred_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return origin[:width], offset[:width], centred
 
 
-@compiled
-def _centre(block: Stored, origin: np.ndarray, offset: np.ndarray, centred: np.ndarray) -> None:
-    for row in range(len(centred)):
+@inner
+def add_offsets(block: Stored, origin: np.ndarray, offset: np.ndarray) -> None:
+    """Turn the zeros in `offset` into the block's mean, measured from `origin`."""
+    for row in range(len(block.bytes)):
         for column in range(0, block.width, WIDTH):
             add_to(offset, column, load_stored(block, row, column) - load(origin, column))
     for column in range(block.width):
-        offset[column] /= len(centred)
+        offset[column] /= len(block.bytes)
+
+
+@compiled
+def _centre(block: Stored, origin: np.ndarray, offset: np.ndarray, centred: np.ndarray) -> None:
+    add_offsets(block, origin, offset)
     for row in range(len(centred)):
         for column in range(0, block.width, WIDTH):
             values = load_stored(block, row, column) - load(origin, column)

@@ -64,9 +64,9 @@ def test_debiased_frechet_is_withheld_without_enough_rows(rng):
     assert from_moments.stderr is None and from_moments.debiased is None
 
 
-def test_frechet_error_sees_an_outlier_that_the_sample_misses(rng, monkeypatch):
+def test_frechet_error_from_a_sample_of_rows_sees_an_outlier(rng, monkeypatch):
     x, y = rng.normal(size=(2, 2000, 4))
-    y[1234] = 100
+    y[rng.integers(2000)] = 100
     expected = gm.frechet_distance(x, y).stderr
     monkeypatch.setattr(jackknife, "FEWEST_SAMPLED", 100)
     assert gm.frechet_distance(x, y).stderr == pytest.approx(expected, rel=0.05)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -5,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
+from fastgm.metrics import blocks
+from fastgm.metrics.moments import overlap
 
 
 def naive(x, y):
@@ -142,3 +146,25 @@ def test_known_answers(dinov2):
     assert gm.frechet_distance(real, test[dinov2["test_labels"] < 5]).value == pytest.approx(
         22.021200, abs=1e-6
     )
+
+
+def test_few_wide_rows_need_no_float64_copy(rng, monkeypatch):
+    monkeypatch.setattr(overlap, "MOST_HELD_VALUES", 10_000)
+    monkeypatch.setattr(overlap, "BLOCK_VALUES", 2**16)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**16)
+    x, y = rng.normal(5, 1, size=(2, 40, 50_000)).astype(np.float32)
+    expected = gm.frechet_distance(gm.Moments(x), y[:30]).value
+    tracemalloc.start()
+    result = gm.frechet_distance(x, y[:30])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 2 and result.stderr > 0
+    assert result.value == expected == pytest.approx(naive(x, y[:30]), rel=1e-10)
+    y[17, 40_000] = np.inf
+    with pytest.raises(gm.InputError, match="row 17 of generated has infinity"):
+        gm.frechet_distance(x, y)
+
+
+def test_two_batches_are_not_taken_for_moments(rng):
+    x, y = rng.normal(size=(2, 64, 6))
+    assert gm.frechet_distance([x[:40], x[40:]], y).value == gm.frechet_distance(x, y).value

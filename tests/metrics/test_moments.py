@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fastgm as gm
 from fastgm.metrics import blocks
+from fastgm.tiles.scatter import lower_scatter
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -93,3 +94,22 @@ def test_bad_input():
         gm.Moments(np.eye(3)).update(np.eye(4))
     with pytest.raises(gm.InputError, match="NHWC"):
         gm.Moments(np.ones((2, 4, 4, 3))).merge(gm.Moments(np.ones((2, 3, 4, 4))))
+
+
+@given(st.integers(2, 700), st.integers(1, 140), st.sampled_from([np.uint8, np.float16, np.float64]))
+def test_compiled_products_match_numpy(count, width, dtype):
+    rows = np.random.default_rng(0).uniform(0, 200, (count, width)).astype(dtype)
+    rows[:, 0] = 7
+    origin, offset, scatter = lower_scatter(rows)
+    centred = rows - rows.mean(axis=0, dtype=float)
+    np.testing.assert_allclose(origin + offset, rows.mean(axis=0, dtype=float))
+    np.testing.assert_allclose(np.tril(scatter), np.tril(centred.T @ centred), atol=1e-7)
+    assert not scatter[:, 0].any()
+
+
+def test_wide_blocks_take_the_compiled_route(rng):
+    rows = rng.normal(size=(1500, 410)) + 5
+    assert_moments_of(gm.Moments(rows[:900]).merge(gm.Moments(rows[900:])), rows)
+    rows[77, 300] = np.nan
+    with pytest.raises(gm.InputError, match="row 77 of real has NaN"):
+        gm.frechet_distance(rows, rows[100:])

@@ -12,8 +12,9 @@ from fastgm.data.matching import matched
 from fastgm.data.work import Work
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.errors import InputError
-from fastgm.metrics.blocks import fold_products, product_block_rows, row_blocks
+from fastgm.metrics.blocks import product_block_rows, row_blocks
 from fastgm.metrics.moments.covariance import computed_factor, require_matrix_memory, stored_factor
+from fastgm.metrics.moments.sums import Sums, combined, covariance_of, with_blocks
 from fastgm.metrics.streams import Accumulator, RowBuffer, State, batch_rows, layout_of
 from fastgm.results import Result
 from fastgm.tiles.centring import centred_block
@@ -39,7 +40,7 @@ class MeanAndCovariance(Result):
 
     count: int | None
     _layout: Rows  # No rows: just the name, sample shape and column names.
-    _origin: np.ndarray  # The mean is origin + offset, kept apart so that a large origin costs no digits.
+    _origin: np.ndarray  # The mean is origin + offset, as in `Sums`.
     _offset: np.ndarray
     _covariance: np.ndarray | None = None
     _scaled_rows: np.ndarray | None = None  # Stands in for the covariance while it is the smaller.
@@ -127,7 +128,7 @@ class Moments(Accumulator):
     def reset(self) -> Self:
         """Forget every batch."""
         self.count = 0
-        self._sums: _Sums | None = None
+        self._sums: Sums | None = None
         self._waiting: RowBuffer | None = None
         self._computed: MeanAndCovariance | None = None
         return self
@@ -145,7 +146,7 @@ class Moments(Accumulator):
         if waiting.count + len(rows) > size:
             rows = concatenate([waiting.rows(), rows], rows.name) if waiting.count else rows
             *full, last = row_blocks(rows, size)
-            sums = fold_products(_sums_of, _combined, sums, rows, full, label="moments")
+            sums = with_blocks(sums, rows, full)
             waiting = RowBuffer(waiting.layout)
         self._waiting = waiting.plus(rows.read_float64(*last))
         self.count, self._sums, self._computed = count, sums, None
@@ -162,7 +163,10 @@ class Moments(Accumulator):
         require_same_features(self._waiting.layout, waiting.layout)
         self.update(waiting.joined())
         if sums:
-            self.count, self._sums = self.count + sums.row_count, _combined(self._sums, sums)
+            self.count, self._sums = (
+                self.count + sums.row_count,
+                combined(self._sums, sums._replace(scatter=sums.scatter.copy())),
+            )
         return self
 
     def compute(self) -> MeanAndCovariance:
@@ -171,28 +175,8 @@ class Moments(Accumulator):
             name = "this Moments" if self._waiting is None else self._waiting.layout.name
             raise InputError(f"a covariance needs at least 2 rows, but {name} has {self.count}")
         if self._computed is None:
-            self._computed = self._finish(self._waiting.rows(), self._waiting.layout)
+            self._computed = _moments(self._sums, self._waiting.rows(), self._waiting.layout)
         return self._computed
-
-    @serial_blas()
-    def _finish(self, rows: Rows, layout: Rows) -> MeanAndCovariance:
-        covariance = scaled_rows = None
-        if self.count <= rows.width:
-            origin, offset, scaled_rows = _centred(rows, 0, len(rows))
-            scaled_rows /= np.sqrt(self.count - 1)
-        else:
-            _, origin, offset, scatter = _combined(self._sums, _sums_of(rows, 0, len(rows)))
-            covariance = scatter / (self.count - 1)
-            if not np.isfinite(covariance.diagonal()).all():
-                raise InputError(f"the covariance of {layout.name} overflows float64; rescale the data")
-        return MeanAndCovariance(
-            count=self.count,
-            _layout=layout,
-            _origin=origin,
-            _offset=offset,
-            _covariance=covariance,
-            _scaled_rows=scaled_rows,
-        )
 
     def _state(self) -> dict[str, Any]:
         waiting = self._waiting.state("waiting") if self._waiting else {}
@@ -205,7 +189,7 @@ class Moments(Accumulator):
             if summed := self.count - self._waiting.count:
                 width = self._waiting.layout.width
                 origin, offset = (state[name].reshape(width) for name in ("origin", "offset"))
-                self._sums = _Sums(summed, origin, offset, state["scatter"].reshape(width, width))
+                self._sums = Sums(summed, origin, offset, state["scatter"].reshape(width, width))
 
     def __repr__(self) -> str:
         return f"Moments(count={self.count})"
@@ -220,10 +204,31 @@ class Factored(NamedTuple):
 class FactoredMoments(Work[Factored]):
     name, version, result = "moments", 1, Factored
 
-    @serial_blas()
     def compute(self, rows: Rows) -> Factored:
-        moments = Moments(rows).compute()
+        rows.require(2, "a covariance")
+        require_matrix_memory(len(rows), rows.width, rows.name)
+        moments = _moments(None, rows, layout_of(rows, rows.name))
         return Factored(moments._origin, moments._offset, moments.factor)
+
+
+@serial_blas()
+def _moments(sums: Sums | None, rows: Rows, layout: Rows) -> MeanAndCovariance:
+    """Of the summed rows and `rows` together."""
+    count, covariance, scaled_rows = len(rows) + (sums.row_count if sums else 0), None, None
+    if count <= rows.width:
+        origin, offset, scaled_rows = centred_block(rows.read_float64(0, count))
+        scaled_rows /= np.sqrt(count - 1)
+    else:
+        sums = with_blocks(sums, rows, row_blocks(rows, product_block_rows(rows.width)))
+        origin, offset, covariance = sums.origin, sums.offset, covariance_of(sums, layout.name)
+    return MeanAndCovariance(
+        count=count,
+        _layout=layout,
+        _origin=origin,
+        _offset=offset,
+        _covariance=covariance,
+        _scaled_rows=scaled_rows,
+    )
 
 
 def moments_of(rows: Rows) -> MeanAndCovariance:
@@ -235,44 +240,6 @@ def moments_of(rows: Rows) -> MeanAndCovariance:
     )
 
 
-class _Sums(NamedTuple):
-    row_count: int
-    origin: np.ndarray
-    offset: np.ndarray
-    scatter: np.ndarray  # The sum of outer products of the centred rows.
-
-
 def require_same_features(first: Rows, second: Rows) -> None:
     if matched([first, second]) != [first, second]:
         raise InputError(f"{first.name} and {second.name} were accumulated with columns in different orders")
-
-
-def _centred(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    origin, offset, block = centred_block(rows.read(start, stop))
-    with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(np.square(offset).sum() + np.square(origin).sum()):
-            rows.read_float64(start, stop)  # Finds the row and raises; too slow to run on every block.
-    return origin, offset, block
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _sums_of(rows: Rows, start: int, stop: int) -> _Sums:
-    origin, offset, block = _centred(rows, start, stop)
-    scatter = block.T @ block  # NumPy sees the transpose and calls syrk, which does half the work.
-    if not np.isfinite(scatter.trace()):
-        rows.read_float64(start, stop)
-    return _Sums(len(block), origin, offset, scatter)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _combined(first: _Sums | None, second: _Sums) -> _Sums:
-    """The pairwise update of Chan, Golub and LeVeque."""
-    if first is None:
-        return second
-    count = first.row_count + second.row_count
-    difference = (second.origin - first.origin) + (second.offset - first.offset)
-    weighted = difference * np.sqrt(first.row_count * second.row_count / count)
-    scatter = np.outer(weighted, weighted)
-    scatter += first.scatter
-    scatter += second.scatter
-    return _Sums(count, first.origin, first.offset + difference * (second.row_count / count), scatter)

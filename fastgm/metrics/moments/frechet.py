@@ -107,10 +107,10 @@ def _distance(sides: list[Rows | MeanAndCovariance]) -> FrechetDistance:
     sets = [layout for side, layout in zip(sides, layouts, strict=True) if isinstance(side, Rows)]
     counts = [len(side) if isinstance(side, Rows) else side.count for side in sides]
     width = layouts[0].width
-    run = together if width >= FEWEST_FEATURES_FOR_THREADS else lambda *jobs: [job() for job in jobs]
     # Beside a set that needs a covariance, a copy of wide rows is the smaller matrix.
     few_rows = all(len(rows) <= width for rows in sets)
-    fits = run(*(functools.partial(_fit, *pair, few_rows) for pair in zip(sides, layouts, strict=True)))
+    jobs = [functools.partial(_fit, *pair, few_rows) for pair in zip(sides, layouts, strict=True)]
+    fits = together(*jobs) if width >= FEWEST_FEATURES_FOR_THREADS else [job() for job in jobs]
     overlap = overlap_of(fits, width)
     with np.errstate(over="ignore"):
         mean_term = float(np.square(overlap.gap).sum())
@@ -124,10 +124,9 @@ def _distance(sides: list[Rows | MeanAndCovariance]) -> FrechetDistance:
     if len(sets) < 2 or min(map(len, sets)) < FEWEST_ROWS or not in_range:
         covariance_term = _covariance_term(overlap, mean_term)
     else:
-        (plain, bias, debiased, debiased_stderr), covariance_term = run(
-            lambda: jackknife(sets, fits, overlap, spectrum_of(overlap)),
-            lambda: _covariance_term(overlap, mean_term),
-        )
+        spectrum = spectrum_of(overlap)
+        covariance_term = _covariance_term(overlap, mean_term, spectrum.all_values)
+        plain, bias, debiased, debiased_stderr = jackknife(sets, fits, overlap, spectrum)
         errors = {"stderr": plain.stderr, "_influence": plain}
         if debiased:
             errors["debiased"] = Estimate(
@@ -208,17 +207,23 @@ def _axes(item: Any) -> int:
     return 1 + _axes(item[0]) if isinstance(item, list | tuple) and item else getattr(item, "ndim", 0)
 
 
-def _covariance_term(overlap: Overlap, mean_term: float) -> float:
-    """For factors with S = F.T @ F, tr sqrt(S1 S2) is the sum of the singular values of F1 @ F2.T."""
+def _covariance_term(overlap: Overlap, mean_term: float, refined: np.ndarray | None = None) -> float:
+    """For factors with S = F.T @ F, tr sqrt(S1 S2) is the sum of the singular values of F1 @ F2.T.
+
+    `refined` is `Spectrum.all_values`, where that is at hand.
+    """
     traces, cross = overlap.traces, min(overlap.cross, overlap.cross.T, key=len)
     if not len(cross) or not traces:
         return traces
     cross = cross / traces  # Squaring it then stays in range at any scale.
     if len(cross) > SVD_IS_CHEAP_UP_TO:
         # Several times quicker than an SVD, but the square root magnifies errors in tiny eigenvalues.
-        squares = np.maximum(np.linalg.eigvalsh(cross @ cross.T), 0)
-        roots = np.sqrt(squares)
-        error = 2 * traces * (np.sqrt(squares + EPSILON * squares[-1]) - roots).sum()
+        squares = np.maximum(np.linalg.eigvalsh(cross @ cross.T), 0) if refined is None else refined**2
+        roots, noise = np.sqrt(squares), EPSILON * squares.max()
+        if refined is not None and noise:
+            # An eigenvector's error moves the refined value only in second order.
+            noise = 16 * noise / np.maximum(squares / (16 * noise), 1)
+        error = 2 * traces * (np.sqrt(squares + noise) - roots).sum()
         term = traces * (1 - 2 * float(roots.sum()))
         if error < TOLERANCE * (mean_term + term):
             return max(term, 0.0)

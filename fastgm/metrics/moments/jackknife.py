@@ -5,25 +5,28 @@ the singular vectors. Leaving the row out changes tr sqrt(S1 S2) by the integral
 log(1 - x) / pi, where x = sum v² / (s² + w²) / n. So one decomposition serves every row.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.sampling import sample_indices
+from fastgm.data.sampling import sample, sample_indices
 from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.tasks.products import matrix_product
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.metrics.blocks import block_rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 from fastgm.metrics.moments.overlap import Overlap
 from fastgm.results import Influence
+from fastgm.tiles.frame import Frame, padded
 
 FEWEST_ROWS = 3
-# One row in eight is measured, within these limits.
-FEWEST_SAMPLED, SAMPLED_SHARE, MOST_SAMPLED = 4096, 8, 65_536
+# About one row in sixteen is measured, within these limits.
+FEWEST_SAMPLED, SAMPLED_SHARE, MOST_SAMPLED = 4096, 16, 65_536
+# They are chosen by their lengths, from among this many at most.
+MOST_CANDIDATES = 2**21
 PAIRED_ROWS = 160
 # Smaller singular values, as a share of the largest, are lost to the rounding of their squares.
 SMALLEST_VALUE = 1e-6
@@ -39,6 +42,8 @@ class Spectrum(NamedTuple):
 
     values: np.ndarray
     vectors: list[np.ndarray]
+    # With those that are too small to have accurate vectors.
+    all_values: np.ndarray
 
 
 class Jackknife(NamedTuple):
@@ -54,6 +59,8 @@ class _Effects(NamedTuple):
     """Of one set, in units of the traces. The arrays are for the measured rows."""
 
     indices: np.ndarray
+    # How many rows each stands for.
+    counts: np.ndarray
     influence: np.ndarray
     own_bias: np.ndarray
     # What the bias owes to the choice of measured rows.
@@ -66,13 +73,14 @@ class _Effects(NamedTuple):
 def spectrum_of(overlap: Overlap) -> Spectrum:
     flipped = overlap.cross.shape[0] > overlap.cross.shape[1]
     cross = (overlap.cross.T if flipped else overlap.cross) / (overlap.traces or 1)
-    squares, left = np.linalg.eigh(cross @ cross.T)
-    kept = np.searchsorted(squares, SMALLEST_VALUE**2 * squares.max(initial=0), "right")
-    values, left = np.sqrt(squares[kept:]), left[:, kept:]
+    left = np.linalg.eigh(cross @ cross.T)[1]
     right = matrix_product(cross.T, left)
-    right /= values
-    vectors = [each.astype(np.float32) for each in (left, right)]
-    return Spectrum(values, vectors[::-1] if flipped else vectors)
+    # These lengths are far more accurate than the roots of small eigenvalues.
+    values = np.sqrt(np.einsum("ij,ij->j", right, right))
+    kept = values > SMALLEST_VALUE * values.max(initial=0)
+    right /= np.where(kept, values, 1)
+    vectors = [each.astype(np.float32).compress(kept, axis=1) for each in (left, right)]
+    return Spectrum(values[kept], vectors[::-1] if flipped else vectors, values)
 
 
 def jackknife(
@@ -92,7 +100,7 @@ def jackknife(
         arrays = np.zeros(sizes[0]), np.zeros(sizes[1])
         for array, each, excess in zip(arrays, effects, twice_counted, strict=True):
             terms = each.influence - debiased * each.own_bias
-            terms = (terms - terms.mean()) * math.sqrt(len(array) / len(terms))
+            terms = (terms - np.average(terms, weights=each.counts)) * np.sqrt(each.counts)
             if variance := float(terms @ terms):
                 terms *= math.sqrt(max(1 - excess / variance, 0.5))
             array[each.indices] = unit * (terms + debiased * each.sampling_noise)
@@ -119,30 +127,26 @@ def _effects(
     trace, root = float(overlap.squares[side].sum()) / unit, float(values.sum())
     # Leaving a row out makes the covariance growth * (S - share * a a'), for the centred row a.
     growth, share = (n - 1) / (n - 2), n / (n - 1) ** 2
-    nodes = NODES * (values[-1] if len(values) else 1)
+    nodes = NODES * values.max(initial=0)
     weights = share * np.column_stack([1 / np.add.outer(values**2, nodes**2), 0.5 / values])
     if n <= rows.width:
         # The factor's rows are the set's own.
-        indices, squares = np.arange(n), (n - 1) * overlap.squares[side] / unit
+        indices, counts, squares = np.arange(n), np.ones(n), (n - 1) * overlap.squares[side] / unit
         along_gap = math.sqrt(n - 1) * overlap.along_gap[side] / unit
         sums, pair_spread = (n - 1) * np.square(spectrum.vectors[side] * values) @ weights, 0.0
     else:
         fit, other = fits[side], fits[1 - side]
         assert isinstance(fit, MeanAndCovariance) and isinstance(other, MeanAndCovariance)
         scale = 1 / math.sqrt(unit)
-        axes = matrix_product((scale * other.factor.T).astype(np.float32), spectrum.vectors[1 - side])
-        project = _Projector(rows, fit, scale, axes)
+        axes = matrix_product((scale * other.factor).astype(np.float32).T, spectrum.vectors[1 - side])
+        project, (indices, counts) = _Projector(rows, fit, scale, axes), _chosen_rows(rows, fit.mean)
         pair_spread = _pair_spread(project, values, nodes)
-        measure = functools.partial(_measure, project, scale * overlap.gap, weights)
-        indices = sample_indices(n, min(max(n // SAMPLED_SHARE, FEWEST_SAMPLED), MOST_SAMPLED))
-        found = _in_blocks(measure, indices, rows.width)
-        if len(indices) < n and _has_outliers(found[:, 0], trace * (n - 1) / n):
-            found = _in_blocks(measure, indices := np.arange(n), rows.width)
+        found = _measured(project, indices, scale * overlap.gap, weights.astype(np.float32))
         squares, along_gap, sums = found[:, 0], found[:, 1], found[:, 2:]
 
     x, linear = np.minimum(sums[:, :-1], 1 - 1e-7), sums[:, -1]
-    steps = 2 * math.sqrt(growth) * NODE_STEP / math.pi * nodes
-    remainder = -(np.log1p(-x) + x) @ steps
+    steps, beyond = 2 * math.sqrt(growth) * NODE_STEP / math.pi * nodes, _beyond_second_order(x)
+    remainder = (beyond + x * x / 2) @ steps
     own_bias = squares / (n - 1) ** 2 + remainder
     influence = 2 * (1 - 2 * side) * along_gap / (n - 1) + growth * share * squares
     influence -= 2 * math.sqrt(growth) * linear + own_bias
@@ -151,26 +155,34 @@ def _effects(
     if len(indices) < n:
         # A regression on two terms whose means over all rows are known takes out most of the noise.
         terms = np.column_stack([noise + 1, squares - trace * (n - 1) / n, (n - 1) * linear - root / 2])
-        slopes = np.linalg.lstsq(terms, remainder, rcond=1e-5)[0]
-        mean_remainder, noise = float(slopes[0]), remainder - terms @ slopes
+        spreads = np.sqrt(counts * (counts - 1))
+        slopes = np.linalg.lstsq(terms * spreads[:, None], remainder * spreads, rcond=1e-5)[0]
+        residuals = remainder - terms @ slopes
+        mean_remainder = float(slopes[0] + counts @ residuals / n)
         # Alternate signs keep it uncorrelated with the influence, to which it is added.
-        noise *= np.resize([1, -1], len(noise)) * math.sqrt(n * (n - len(noise))) / len(noise)
+        noise = residuals * spreads * np.resize([1, -1], len(noise))
     # 1 - sqrt(growth) (1 - 1 / (2 (n - 1))), without the cancellation.
     rescaling = -math.expm1(math.log1p(1 / (4 * (n - 1) * (n - 2))) / 2)
     bias = trace / n + (n - 1) * (mean_remainder + 2 * root * rescaling)
     # The jackknife is accurate while all rows weigh alike. In simulations with heavy tails, the bias that
     # it left was 0.5 to 1.3 times what unequal x add to the integral beyond its second order.
-    leftover = (n - 1) * float(
-        (_beyond_second_order(x).mean(axis=0) - _beyond_second_order(x.mean(axis=0))) @ steps
-    )
-    return _Effects(indices, influence, own_bias, noise, bias, leftover, pair_spread)
+    shares = counts / counts.sum()
+    leftover = (n - 1) * float((shares @ beyond - _beyond_second_order(shares @ x)) @ steps)
+    return _Effects(indices, counts, influence, own_bias, noise, bias, leftover, pair_spread)
 
 
-def _has_outliers(squares: np.ndarray, known_mean: float) -> bool:
-    """Whether a few rows rule a sample of squared lengths, or rule the set and are not in the sample."""
-    deviations = np.square(squares - squares.mean())
-    missed = (squares.mean() - known_mean) ** 2 > 16 * deviations.mean() / len(squares)
-    return bool(missed or deviations.max() > deviations.sum() / 4)
+def _chosen_rows(rows: Rows, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to measure, and how many each stands for. Far rows weigh the most, so are the likeliest."""
+    wanted = min(max(len(rows) // SAMPLED_SHARE, FEWEST_SAMPLED), MOST_SAMPLED)
+    if len(rows) <= 1.5 * wanted:
+        return np.arange(len(rows)), np.ones(len(rows))
+    centre = np.zeros(padded(rows.width))
+    centre[: rows.width] = mean
+    squares = lengths_of(sample(rows, MOST_CANDIDATES), Frame(centre, 1.0)) ** 2
+    sizes = np.square(squares / (squares.mean() or 1))
+    chances = np.minimum((1 + sizes / (sizes.mean() or 1)) * wanted / (2 * len(sizes)), 1)
+    chosen = np.random.default_rng(0).random(len(chances)) < chances
+    return sample_indices(len(rows), MOST_CANDIDATES)[chosen], len(rows) / len(chances) / chances[chosen]
 
 
 def _beyond_second_order(x: np.ndarray) -> np.ndarray:
@@ -192,34 +204,41 @@ class _Projector(NamedTuple):
         return centred, centred.astype(np.float32) @ self.axes
 
 
-def _measure(project: _Projector, gap: np.ndarray, weights: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def _measured(project: _Projector, indices: np.ndarray, gap: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each row: its squared length, its product with `gap`, and its weighted sums of v²."""
-    centred, v = project(indices)
-    sums = np.square(v, out=v) @ weights.astype(np.float32)
-    return np.column_stack([np.einsum("ij,ij->i", centred, centred), centred @ gap, sums])
+
+    def measure(span: slice) -> np.ndarray:
+        centred, v = project(indices[span])
+        sums = np.square(v, out=v) @ weights
+        return np.column_stack([np.einsum("ij,ij->i", centred, centred), centred @ gap, sums])
+
+    width, found = project.rows.width, list[np.ndarray]()
+    spans = list(blocks(len(indices), max(block_rows(width) // 2, 512)))
+    task_bytes = 24 * width * spans[0].stop
+    run_tasks(
+        measure,
+        spans,
+        lambda _, part: found.append(part),
+        label="Fréchet errors",
+        total=len(spans),
+        task_bytes=task_bytes,
+    )
+    return np.concatenate(found)
 
 
 def _pair_spread(project: _Projector, values: np.ndarray, nodes: np.ndarray) -> float:
     """The spread, over pairs of rows, of their joint term in the distance's second-order expansion."""
     centred, v = project(sample_indices(len(project.rows), PAIRED_ROWS))
     terms = centred @ centred.T
-    for node in nodes[2::2]:
+    # Nodes far below every singular value add next to nothing.
+    for node in nodes[2::2][nodes[2::2] > values.min(initial=np.inf) / 30]:
         scaled = v / np.hypot(values, node).astype(np.float32)
-        terms += 2 * NODE_STEP / math.pi * node * np.square(scaled @ scaled.T)
-    np.fill_diagonal(terms, np.nan)
-    terms -= np.nanmean(terms, axis=0)
-    terms -= np.nanmean(terms, axis=1, keepdims=True)
-    return float(np.nanstd(terms))
-
-
-def _in_blocks(measure: functools.partial[np.ndarray], indices: np.ndarray, width: int) -> np.ndarray:
-    spans, found = list(blocks(len(indices), max(block_rows(width) // 2, 512))), []
-    run_tasks(
-        lambda span: measure(indices[span]),
-        spans,
-        lambda _, part: found.append(part),
-        label="Fréchet errors",
-        total=len(spans),
-        task_bytes=24 * width * spans[0].stop,
+        terms += np.float32(2 * NODE_STEP / math.pi * node) * np.square(scaled @ scaled.T)
+    # Centred in both directions, without the diagonal.
+    count = len(terms)
+    np.fill_diagonal(terms, 0)
+    sums = terms.sum(axis=0)
+    spread = (
+        np.square(terms).sum() - 2 * sums @ sums / (count - 2) + sums.sum() ** 2 / ((count - 1) * (count - 2))
     )
-    return np.concatenate(found)
+    return math.sqrt(max(spread, 0) / (count * (count - 1)))
