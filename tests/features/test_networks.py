@@ -55,7 +55,7 @@ def test_dinov2_is_the_class_token_of_the_uncropped_image():
     model = transformers.Dinov2Model.from_pretrained(downloaded("facebook/dinov2-small"))
     expected = model(pixel_values(images, 224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])).pooler_output
     reduced = gm.extract_features(images, "dinov2-small")
-    assert errors(reduced, expected).max() < 0.04
+    assert errors(reduced, expected).max() < 0.015
     with gm.config(precision="float64"):
         assert errors(gm.extract_features(images, "dinov2-small"), expected).max() < 1e-4
 

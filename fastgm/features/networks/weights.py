@@ -16,10 +16,22 @@ WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 
 def download(repository: str) -> Path:
     """The folder of a hub model, whose name is its revision. Offline, it is the last one downloaded."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from tqdm import tqdm
 
+    class NoBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **{**options, "disable": True})
+
+    # The hub draws its bars even when it has nothing to fetch.
+    names = [pattern.replace("*", "") for pattern in WEIGHT_FILES]
+    bars: Any = (
+        NoBar if any(isinstance(try_to_load_from_cache(repository, name), str) for name in names) else None
+    )
     for pattern in WEIGHT_FILES:
-        folder = Path(snapshot_download(repository, allow_patterns=[*SETTINGS_FILES, pattern]))
+        folder = Path(
+            snapshot_download(repository, allow_patterns=[*SETTINGS_FILES, pattern], tqdm_class=bars)
+        )
         if any(folder.glob(pattern)):
             return folder
     raise InputError(f"{repository} has no PyTorch or safetensors weights")
