@@ -1,5 +1,6 @@
 """Exact nearest neighbours in rows that are searched again and again."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, matching_rows
 from fastgm.engine.pairs.block_cache import PackedRows
 from fastgm.engine.pairs.passes import pack_ahead
-from fastgm.engine.pairs.pilot import Pilot
 from fastgm.engine.pairs.plan import MOST_LANES, blocks, plan_pass
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
-from fastgm.engine.search.nearest import Search, sweep_nearest
+from fastgm.engine.search.nearest import Search, find_nearest, require_room, sweep_nearest
+from fastgm.engine.search.products import choose_product_packing, packed_lengths, sweep_products
+from fastgm.engine.search.pruning import is_long
+from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError, one_of
 from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, as_neighbors, checked_k, compared
@@ -18,14 +21,29 @@ from fastgm.tiles.sweep import Pairs
 
 # The screen is chosen for this many neighbours of queries like the data. It is exact for any others.
 TYPICAL_K = 10
+# For this many, packing the rows again costs little, and a search that prepares them afresh may be pruned.
+MANY_QUERIES = 2**13
 
 
 class NeighborIndex:
     """Packs `data` once; `query` then gives what `nearest_neighbors` would, from any thread.
 
     The index holds its own copy of the rows in memory, so later changes to `data` do not reach it.
+    It pickles as those rows, and is packed again when loaded.
 
-    metric: "euclidean", or "cosine" for 1 - cos(angle).
+    Parameters
+    ----------
+    data : array-like, path or list of paths
+        The rows to search.
+    metric : {"euclidean", "cosine", "inner_product"}
+        As for `nearest_neighbors`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> index = gm.NeighborIndex([[0, 0], [3, 4], [6, 8]])
+    >>> index.query([[3, 3]], k=2).indices.tolist()
+    [[1, 0]]
     """
 
     def __init__(self, data: Samples, *, metric: str = "euclidean") -> None:
@@ -35,7 +53,7 @@ class NeighborIndex:
         require_memory(size, f"an index of {rows.name}", "nearest_neighbors reads it block by block")
         own = _copied(rows)
         try:
-            self._rows = _packed(own)
+            self._pack(own)
         except InputError:
             # Again from the source, for a message with the user's own file and row.
             lengths_of(rows, choose_frame(rows))
@@ -43,6 +61,7 @@ class NeighborIndex:
 
     @property
     def metric(self) -> str:
+        """The name of the metric."""
         return self._metric
 
     def __len__(self) -> int:
@@ -52,12 +71,48 @@ class NeighborIndex:
         return f"NeighborIndex({len(self):,} rows of {self._rows.width:,}, metric={self.metric!r})"
 
     def query(self, queries: Samples, *, k: int = 1) -> Neighbors:
-        """Each query's k nearest rows, exactly. Equal distances go to the lower index."""
-        _, lanes = matching_rows(data=self._rows, queries=queries)
-        k = checked_k(k, self._rows, within=False)
-        require_memory(16 * len(lanes) * k, f"{k:,} neighbours of {len(lanes):,} rows", "ask for fewer")
-        search = Search(compared(lanes, self.metric), self._rows, k, skip_copies=False)
-        return as_neighbors(sweep_nearest(search, self._rows.packing), self.metric)
+        """Each query's k nearest rows, exactly. Equal distances go to the lower index.
+
+        Parameters
+        ----------
+        queries : array-like, path or list of paths
+            The rows to search from.
+        k : int
+            The number of neighbours, up to the number of rows.
+
+        Returns
+        -------
+        Neighbors
+            `distances` and `indices`, both of shape (queries, k).
+
+        Examples
+        --------
+        >>> import fastgm as gm
+        >>> gm.NeighborIndex([[1, 0], [3, 4]], metric="inner_product").query([[2, 1]]).distances.tolist()
+        [[10.0]]
+        """
+        rows = self._rows
+        lanes = compared(matching_rows(data=rows, queries=queries)[1], self.metric)
+        require_room(len(lanes), k := checked_k(k, rows, within=False))
+        if self.metric == "inner_product":
+            found = sweep_products(rows.packing, lanes, rows, self._lengths, k)
+        elif len(lanes) >= MANY_QUERIES and is_long(lanes, rows):
+            with settings.using(replace(settings.current(), client=None, checkpoint=None)):
+                found = find_nearest(lanes, rows.source, k)
+        else:
+            found = sweep_nearest(Search(lanes, rows, k), rows.packing)
+        return as_neighbors(found, self.metric)
+
+    def _pack(self, rows: ArrayRows) -> None:
+        if self.metric == "inner_product":
+            packing = choose_product_packing(rows, rows, TYPICAL_K)
+            self._lengths = packed_lengths(rows, packing)
+        else:
+            packing = Search(rows, rows, TYPICAL_K).packing
+        # The blocks that would suit very many queries, whatever the number that come.
+        plan = plan_pass(2**10 * MOST_LANES, len(rows), rows.width, packing.format, Pairs.ALL)
+        self._rows = PackedRows(rows, packing, plan.rows_per_task)
+        pack_ahead(self._rows)
 
     def __getstate__(self) -> dict[str, Any]:
         # Without the packed blocks, whose format depends on the processor.
@@ -67,16 +122,8 @@ class NeighborIndex:
     def __setstate__(self, state: dict[str, Any]) -> None:
         rows = ArrayRows(state["name"], state["array"])
         rows.columns = state["columns"]
-        self._metric, self._rows = state["metric"], _packed(rows)
-
-
-def _packed(rows: ArrayRows) -> PackedRows:
-    pilot = Pilot.of(rows, rows, choose_frame(rows))
-    packing = pilot.coarsest_screen(pilot.kth_smallest(TYPICAL_K / len(rows)))
-    # The blocks that would suit very many queries, whatever the number that come.
-    plan = plan_pass(2**10 * MOST_LANES, len(rows), rows.width, packing.format, Pairs.ALL)
-    pack_ahead(packed := PackedRows(rows, packing, plan.rows_per_task))
-    return packed
+        self._metric = state["metric"]
+        self._pack(rows)
 
 
 def _copied(rows: Rows) -> ArrayRows:

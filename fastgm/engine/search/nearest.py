@@ -99,8 +99,12 @@ def find_nearest(
     Rows beyond `squared_reach` are passed over, and with `skip_copies` so are those at distance 0.
     Where fewer than k remain, the last places hold `squared_reach` and NO_INDEX.
     """
-    require_memory(32 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "ask for fewer")
+    require_room(len(queries), k)
     return _run(Search(queries, data, k, skip_copies, squared_reach))
+
+
+def require_room(queries: int, k: int) -> None:
+    require_memory(32 * queries * k, f"{k:,} neighbours of {queries:,} rows", "ask for fewer")
 
 
 def _run(search: Search) -> Heaps:

@@ -93,6 +93,8 @@ def _tree_of(
     points, depth = rows.read(0, len(rows)).astype(np.float64), ((len(rows) - 1) // leaf_points).bit_length()
     leaf_size = -(-len(rows) // 2**depth)
     order, level = np.arange(leaf_size << depth), 0
+    if rows.width == 1:
+        order, level = points[:, 0].argsort(), depth
     while level < depth:
         # One level at a time while the nodes are large, and then whole subtrees.
         size = len(order) >> level

@@ -6,15 +6,31 @@ import numpy as np
 
 from fastgm.data import Rows, Samples, as_rows, matching_rows
 from fastgm.engine.search import find_nearest
+from fastgm.engine.search.products import find_largest_products
 from fastgm.engine.unit_rows import UnitRows
 from fastgm.errors import InputError, one_of, whole_number
 from fastgm.reductions.heap import Heaps
 
-METRICS = ("euclidean", "cosine")
+METRICS = ("euclidean", "cosine", "inner_product")
 
 
 class Neighbors(NamedTuple):
-    """Both arrays are (queries, k), nearest first."""
+    """Each query's k nearest rows, nearest first.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (queries, k)
+        In float64. Under ``metric="inner_product"`` they are the products, largest first.
+    indices : ndarray of shape (queries, k)
+        The rows' numbers in the data.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> distances, indices = gm.nearest_neighbors([[0.0]], [[3.0], [1.0]], k=2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 3.0]], [[1, 0]])
+    """
 
     distances: np.ndarray
     indices: np.ndarray
@@ -25,8 +41,35 @@ def nearest_neighbors(
 ) -> Neighbors:
     """Each query's k nearest rows of `data`, exactly. Equal distances go to the lower index.
 
-    data: None searches the queries themselves, leaving out each one's own row (but not its copies).
-    metric: "euclidean", or "cosine" for 1 - cos(angle).
+    Every distance that is returned, or that decides an order, is computed in float64 from the values
+    as stored.
+
+    Parameters
+    ----------
+    queries : array-like, path or list of paths
+        The rows to search from.
+    data : array-like, path or list of paths, optional
+        The rows to search. By default the queries themselves: each row is left out of its own list,
+        but its copies are not.
+    k : int
+        The number of neighbours, up to the number of rows.
+    metric : {"euclidean", "cosine", "inner_product"}
+        ``|x - y|``; ``1 - x·y / (|x| |y|)``, under which a zero row is an error; or ``x·y``, for which
+        the largest come first.
+
+    Returns
+    -------
+    Neighbors
+        `distances` and `indices`, both of shape (queries, k).
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> data = [[1, 0], [0, 2], [3, 4]]
+    >>> gm.nearest_neighbors([[0, 0]], data, k=2).distances.tolist()
+    [[1.0, 2.0]]
+    >>> gm.nearest_neighbors([[1, 0]], data, k=2, metric="inner_product").indices.tolist()
+    [[2, 0]]
     """
     one_of("metric", metric, METRICS)
     sides = [as_rows(queries, "queries")] if data is None else matching_rows(queries=queries, data=data)
@@ -41,15 +84,20 @@ def compared(rows: Rows, metric: str) -> Rows:
 
 def search_by(metric: str, queries: Rows, data: Rows | None, k: int) -> Heaps:
     """The k nearest under `metric`, with ascending values that `as_neighbors` converts."""
-    return find_nearest(compared(queries, metric), None if data is None else compared(data, metric), k)
+    find = find_largest_products if metric == "inner_product" else find_nearest
+    return find(compared(queries, metric), None if data is None else compared(data, metric), k)
+
+
+def as_distances(values: np.ndarray, metric: str) -> np.ndarray:
+    """Convert in place. Half the squared distance of unit rows is their cosine distance."""
+    if metric == "euclidean":
+        return np.sqrt(values, out=values)
+    return np.multiply(values, 0.5 if metric == "cosine" else -1, out=values)
 
 
 def as_neighbors(found: Heaps, metric: str) -> Neighbors:
-    """Convert in place. Half the squared distance of unit rows is their cosine distance."""
-    values, indices = found
-    return Neighbors(
-        np.divide(values, 2, out=values) if metric == "cosine" else np.sqrt(values, out=values), indices
-    )
+    """Convert in place."""
+    return Neighbors(as_distances(found.values, metric), found.indices)
 
 
 def checked_k(k: int, data: Rows, *, within: bool) -> int:

@@ -21,7 +21,23 @@ CANDIDATES_PER_PASS = 8
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Parzen(Estimate):
-    """`candidates` maps each sigma tried to its mean log-likelihood on the held-out rows."""
+    """A Parzen estimate of the mean log-likelihood, in nats.
+
+    Attributes
+    ----------
+    sigma : float
+        The bandwidth that was used.
+    per_sample : ndarray
+        The log-likelihood of each test row.
+    candidates : dict
+        Each sigma that was tried, with its mean log-likelihood on the held-out rows.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.parzen([0.0], [0.0, 1.0], sigma=1.0).per_sample.round(4).tolist()
+    [-0.9189, -1.4189]
+    """
 
     sigma: float
     per_sample: np.ndarray
@@ -37,10 +53,30 @@ def parzen(
 ) -> Parzen:
     """The mean log-likelihood of `test`, in nats, under Gaussians centred on `samples`.
 
-    For each test row that is log mean_j exp(-|x - s_j|² / 2 sigma²) - d log(sigma sqrt(2 pi)).
+    For each test row x that is ``log mean_j exp(-|x - s_j|² / 2 sigma²) - d log(sigma sqrt(2 pi))``.
 
-    sigma: a number, a list of candidates, or "auto". The choice is made on `validation` or, without
-        it, by leaving each sample and its copies out in turn. It is never made on `test`.
+    Parameters
+    ----------
+    samples : array-like, path or list of paths
+        The centres of the Gaussians.
+    test : array-like, path or list of paths
+        The rows to score.
+    sigma : float, list of float or "auto"
+        A bandwidth, candidates, or a search to about 1%. The choice is never made on `test`.
+    validation : array-like, path or list of paths, optional
+        The rows on which sigma is chosen. Without them, each sample and its copies are left out in turn.
+
+    Returns
+    -------
+    Parzen
+        With the standard error over test rows.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> result = gm.parzen([0.0, 2.0], [1.0], sigma=[0.1, 1.0], validation=[0.9, 1.2])
+    >>> result.sigma, round(result.value, 4)
+    (1.0, -1.4189)
     """
     given = checked_sigma(sigma, "auto")
     extra = {} if validation is None else {"validation": validation}
