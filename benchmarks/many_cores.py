@@ -15,10 +15,10 @@ from fastgm.engine.tasks.machine import available_cores
 # Rows a side, which at 512 features make a job of ten core-seconds or a little more; and the job.
 JOBS = {
     "mmd": (45_000, lambda x, y: gm.mmd2(x, y, estimator="unbiased")),
-    "kernel_sum": (65_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
+    "kernel_sum": (48_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
     "parzen": (60_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
-    "neighbors": (130_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
-    "prdc": (70_000, gm.prdc),
+    "neighbors": (200_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
+    "prdc": (110_000, gm.prdc),
     "frechet": (1_000_000, gm.frechet_distance),
     "evaluate": (50_000, gm.evaluate),
 }
@@ -39,7 +39,7 @@ def main():
         x, y = (
             np.array(np.load(path, mmap_mode="r")[: int(count * arguments.scale)]) for path in arguments.sets
         )
-        job(x[:5000], y[:5000])
+        job(x[: len(x) // 4], y[: len(y) // 4])
         many = record(lambda: job(x, y), arguments.cores, with_gil=not arguments.no_gil)  # noqa: B023
         seconds, idle = replay(many)
         if arguments.explain:

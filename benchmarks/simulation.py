@@ -122,14 +122,14 @@ def record(job, cores, *, with_gil=True):
         wait(pool, call)
         local.since = time.thread_time()
 
-    def noting_get(cache, key, pack):
+    def noting_get(cache, key, pack, *size):
         def noting_pack():
             packed = pack()
             packings[id(cache), key] = object()
             note("post", packings[id(cache), key])
             return packed
 
-        packed = get(cache, key, noting_pack)
+        packed = get(cache, key, noting_pack, *size)
         note("await", packings.get((id(cache), key)))
         return packed
 
