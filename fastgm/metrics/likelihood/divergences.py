@@ -14,18 +14,66 @@ from fastgm.results import Estimate, mean_and_stderr
 def kl_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
     """KL(P, Q) = sum p log(p / q), infinite if Q misses an outcome of P.
 
-    `p` and `q` are probabilities or counts of the same outcomes; each is scaled to sum to one.
+    Parameters
+    ----------
+    p, q : array-like
+        Probabilities or counts of the same outcomes. Each is scaled to sum to one.
+
+    Returns
+    -------
+    Estimate
+        In nats. It is exact, so has no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.kl_from_probabilities([1, 0], [1, 1]).value, 4)
+    0.6931
     """
     return _exact_kl("KL", *_distributions(p, q))
 
 
 def reverse_kl_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
-    """KL(Q, P) = sum q log(q / p), for probabilities or counts."""
+    """KL(Q, P) = sum q log(q / p), for probabilities or counts.
+
+    Parameters
+    ----------
+    p, q : array-like
+        Probabilities or counts of the same outcomes. Each is scaled to sum to one.
+
+    Returns
+    -------
+    Estimate
+        In nats. It is exact, so has no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.reverse_kl_from_probabilities([1, 0], [1, 1]).value
+    inf
+    """
     return _exact_kl("reverse KL", *_distributions(p, q)[::-1])
 
 
 def js_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
-    """JSD = (KL(P, M) + KL(Q, M)) / 2 with M = (P + Q) / 2, for probabilities or counts. At most ln 2."""
+    """JSD = (KL(P, M) + KL(Q, M)) / 2 with M = (P + Q) / 2, for probabilities or counts. At most ln 2.
+
+    Parameters
+    ----------
+    p, q : array-like
+        Probabilities or counts of the same outcomes. Each is scaled to sum to one.
+
+    Returns
+    -------
+    Estimate
+        In nats. It is exact, so has no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.js_from_probabilities([1, 0], [0, 1]).value, 4)
+    0.6931
+    """
     p, q = _distributions(p, q)
     total = p + q
     imbalance = np.divide(p - q, total, out=np.zeros_like(total), where=total > 0)
@@ -34,20 +82,68 @@ def js_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
 
 
 def js_distance_from_probabilities(p: ArrayLike, q: ArrayLike) -> Estimate:
-    """The square root of the JSD, which is a metric, for probabilities or counts."""
+    """The square root of the JSD, which is a metric, for probabilities or counts.
+
+    Parameters
+    ----------
+    p, q : array-like
+        Probabilities or counts of the same outcomes. Each is scaled to sum to one.
+
+    Returns
+    -------
+    Estimate
+        Between 0 and sqrt(ln 2). It is exact, so has no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.js_distance_from_probabilities([1, 0], [0, 1]).value, 4)
+    0.8326
+    """
     return square_root(js_from_probabilities(p, q))
 
 
 def kl_from_log_densities(log_p_at_p: ArrayLike, log_q_at_p: ArrayLike) -> Estimate:
     """KL(P, Q) = mean(log p - log q) over samples drawn from P, with its standard error.
 
-    Both densities must be normalised. The estimate is unbiased, so it can fall below zero.
+    Parameters
+    ----------
+    log_p_at_p, log_q_at_p : array-like
+        The normalised log-densities of P and Q at each sample drawn from P.
+
+    Returns
+    -------
+    Estimate
+        In nats, with a standard error. It is unbiased, so it can fall below zero.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.kl_from_log_densities([-1, -2], [-2, -2])
+    KL = 0.5 ± 0.5  (n=2)
     """
     return _sampled_kl("KL", _log_ratios(log_p_at_p=log_p_at_p, log_q_at_p=log_q_at_p))
 
 
 def reverse_kl_from_log_densities(log_p_at_q: ArrayLike, log_q_at_q: ArrayLike) -> Estimate:
-    """KL(Q, P) = mean(log q - log p) over samples drawn from Q, with its standard error."""
+    """KL(Q, P) = mean(log q - log p) over samples drawn from Q, with its standard error.
+
+    Parameters
+    ----------
+    log_p_at_q, log_q_at_q : array-like
+        The normalised log-densities of P and Q at each sample drawn from Q.
+
+    Returns
+    -------
+    Estimate
+        In nats, with a standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.reverse_kl_from_log_densities([-2, -2], [-1, -2]).value
+    0.5
+    """
     return _sampled_kl("reverse KL", _log_ratios(log_q_at_q=log_q_at_q, log_p_at_q=log_p_at_q))
 
 
@@ -58,6 +154,24 @@ def js_from_log_densities(
 
     JSD = E[ln 2 - H(p / (p + q))] under (P + Q) / 2, where H is the entropy of a coin. Every term
     lies in [0, ln 2], so this unbiased estimate does too. The two sample sizes may differ.
+
+    Parameters
+    ----------
+    log_p_at_p, log_q_at_p : array-like
+        The normalised log-densities of P and Q at each sample drawn from P.
+    log_p_at_q, log_q_at_q : array-like
+        The normalised log-densities of P and Q at each sample drawn from Q.
+
+    Returns
+    -------
+    Estimate
+        In nats, with a standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.js_from_log_densities([-1, -2], [-1, -2], [-3], [-3]).value
+    0.0
     """
     at_p = _log_ratios(log_p_at_p=log_p_at_p, log_q_at_p=log_q_at_p)
     at_q = _log_ratios(log_q_at_q=log_q_at_q, log_p_at_q=log_p_at_q)
@@ -74,7 +188,26 @@ def js_from_log_densities(
 def js_distance_from_log_densities(
     log_p_at_p: ArrayLike, log_q_at_p: ArrayLike, log_p_at_q: ArrayLike, log_q_at_q: ArrayLike
 ) -> Estimate:
-    """The square root of `js_from_log_densities`, with a standard error by the delta method."""
+    """The square root of `js_from_log_densities`, with a standard error by the delta method.
+
+    Parameters
+    ----------
+    log_p_at_p, log_q_at_p : array-like
+        The normalised log-densities of P and Q at each sample drawn from P.
+    log_p_at_q, log_q_at_q : array-like
+        The normalised log-densities of P and Q at each sample drawn from Q.
+
+    Returns
+    -------
+    Estimate
+        Between 0 and sqrt(ln 2).
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.js_distance_from_log_densities([0], [-99], [-99], [0]).value, 4)
+    0.8326
+    """
     return square_root(js_from_log_densities(log_p_at_p, log_q_at_p, log_p_at_q, log_q_at_q))
 
 

@@ -43,7 +43,23 @@ class Optimum(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GaussianFit(Estimate):
-    """N(mean, std² I) and the objective's `value` there. `optima` lists the best local minima, best first."""
+    """N(mean, std² I) and the objective's `value` there.
+
+    Attributes
+    ----------
+    mean : numpy.ndarray
+        Of shape (d,).
+    std : float
+        The same along every axis.
+    optima : tuple
+        The `value`, `mean` and `std` of up to four local minima, best first.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.fit_gaussian([0, 2]).std
+    1.0
+    """
 
     mean: np.ndarray
     std: float
@@ -68,12 +84,31 @@ def fit_gaussian(
 ) -> GaussianFit:
     """The isotropic Gaussian Q closest to the distribution P of `samples`.
 
-    objective: "kl" for KL(P, Q), which is maximum likelihood; "reverse_kl" for KL(Q, P); "js"; "mmd".
-    log_density: P's normalised log-density, from (n, d) points to n values. Without it, "reverse_kl"
-        and "js" estimate one from the samples, and "kl" reports the cross-entropy, KL + H(P).
-    sigma: for "mmd", the Gaussian kernel's bandwidth, a list for a summed kernel, or "median".
-
     Local searches start from the whole sample and from its clusters at several scales.
+
+    Parameters
+    ----------
+    samples : array-like or path
+        Drawn from P. They are held in memory.
+    objective : {"kl", "reverse_kl", "js", "mmd"}
+        "kl" is KL(P, Q), which is maximum likelihood, and "reverse_kl" is KL(Q, P).
+    log_density : callable, optional
+        P's normalised log-density, from (n, d) points to n values. Without it, "reverse_kl" and "js"
+        estimate one from the samples, and "kl" reports the cross-entropy, KL + H(P).
+    sigma : float, sequence of float or "median"
+        For "mmd", the Gaussian kernel's bandwidth. A list sums the kernels.
+    rng : seed or numpy.random.Generator
+        For the starts and the quadrature.
+
+    Returns
+    -------
+    GaussianFit
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.fit_gaussian([[0, 0], [2, 4]]).mean.tolist()
+    [1.0, 2.0]
     """
     one_of("objective", objective, OBJECTIVES)
     rows, rng = as_rows(samples, "samples"), generator(rng)
@@ -105,7 +140,25 @@ def fit_gaussian_to_density(
 ) -> GaussianFit:
     """`fit_gaussian` for a normalised density in a few dimensions, by quadrature and without samples.
 
-    bounds: one (low, high) per dimension, for a box that holds practically all of the mass.
+    Parameters
+    ----------
+    log_density : callable
+        From (n, d) points to n values.
+    bounds : array-like
+        One (low, high) for each dimension, for a box that holds at least 99% of the mass.
+    objective, sigma, rng
+        As for `fit_gaussian`.
+
+    Returns
+    -------
+    GaussianFit
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> from scipy.stats import norm
+    >>> round(gm.fit_gaussian_to_density(norm(1, 2).logpdf, [(-11, 13)]).std, 2)
+    2.0
     """
     one_of("objective", objective, OBJECTIVES)
     box, rng = np.atleast_2d(real_array("bounds", bounds)), generator(rng)

@@ -24,14 +24,41 @@ from fastgm.results import Estimate, mean_and_stderr
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LogLikelihood(Estimate):
-    """A mean log-likelihood in nats, and each sample's own."""
+    """A mean log-likelihood in nats, and each sample's own.
+
+    Attributes
+    ----------
+    per_sample : numpy.ndarray
+        The terms whose mean is `value`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mixture_log_likelihood([[-1.0, -3.0]]).per_sample.tolist()
+    [-1.0, -3.0]
+    """
 
     per_sample: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class DiscreteLogLikelihood(LogLikelihood):
-    """A lower bound on the log-probability of integer data. `jensen` is the single-draw bound."""
+    """A lower bound on the log-probability of integer data.
+
+    Attributes
+    ----------
+    jensen : Estimate
+        The looser bound from single draws, which papers usually report.
+    bits_per_dimension : Estimate
+        `value` as an upper bound on the code length.
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> bound = gm.discrete_log_likelihood(lambda batch: np.zeros(len(batch)), [[0, 9], [255, 3]])
+    >>> round(bound.jensen.value, 2)
+    -11.09
+    """
 
     jensen: Estimate
     bits_per_dimension: Estimate
@@ -39,7 +66,21 @@ class DiscreteLogLikelihood(LogLikelihood):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LikelihoodComparison(LogLikelihood):
-    """The first model's advantage. `share_better` counts the samples it wins, and half of the ties."""
+    """The first model's advantage.
+
+    Attributes
+    ----------
+    pvalue : float or None
+        Of a two-sided paired t-test. None without a standard error.
+    share_better : float
+        The share of samples that the first model wins, with ties counted as half.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.compare_log_likelihoods([-1, -2], [-3, -2]).share_better
+    0.75
+    """
 
     pvalue: float | None
     share_better: float
@@ -61,8 +102,34 @@ def discrete_log_likelihood(
 
         E log(v q(y_1))  <=  E log(v mean_k q(y_k))  <=  log Q(x).
 
-    `value` is the middle term for K = `n_draws`, and `jensen` the left one. `log_prob` receives
-    float64 batches shaped like `data` and scaled to `interval`, and returns one value per sample.
+    Parameters
+    ----------
+    log_prob : callable
+        From a float64 batch, shaped like `data` and scaled to `interval`, to one log-density a sample.
+    data : array-like or path
+        Whole numbers from 0 to 2^bits - 1.
+    bits : int
+        The data's bit depth.
+    interval : tuple of float
+        The range (low, high) that the model was trained on.
+    n_draws : int
+        K, the points drawn in each cell.
+    batch_size : int
+        The samples in each call of `log_prob`. It does not change the noise.
+    rng : seed or numpy.random.Generator
+        For the noise.
+
+    Returns
+    -------
+    DiscreteLogLikelihood
+        `value` is the middle term, and `jensen` the left one.
+
+    Examples
+    --------
+    >>> import numpy as np, fastgm as gm
+    >>> bound = gm.discrete_log_likelihood(lambda batch: np.zeros(len(batch)), [[0, 9], [255, 3]])
+    >>> round(bound.bits_per_dimension.value, 6)
+    8.0
     """
     cells = Cells.spanning(bits, interval)
     n_draws, batch_size = whole_number("n_draws", n_draws), whole_number("batch_size", batch_size)
@@ -97,7 +164,29 @@ def bits_per_dimension(
     """Bits per dimension from log-densities, in nats, at dequantised data scaled to `interval`.
 
     -(mean log q + d log w) / (d ln 2), where w = (high - low) / 2^bits is the width of a cell.
-    For 8 bits on (0, 1) that is 8 - mean log q / (d ln 2). Give one value per sample, or their mean.
+    For 8 bits on (0, 1) that is 8 - mean log q / (d ln 2).
+
+    Parameters
+    ----------
+    log_densities : array-like
+        One for each sample, or their mean.
+    dimensions : int
+        d, the values in a sample.
+    bits : int
+        The data's bit depth.
+    interval : tuple of float
+        The range (low, high) that the model was trained on.
+
+    Returns
+    -------
+    Estimate
+        With a standard error, given several samples.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.bits_per_dimension([0.0], dimensions=3072).value, 6)
+    8.0
     """
     if isinstance(log_densities, DiscreteLogLikelihood):
         raise InputError("log_densities already includes the change of scale; read its .bits_per_dimension")
@@ -110,8 +199,22 @@ def bits_per_dimension(
 def compare_log_likelihoods(first: ArrayLike, second: ArrayLike) -> LikelihoodComparison:
     """mean(first - second) over the same samples, with the two-sided p-value of a paired t-test.
 
-    Pairing removes the variation that the models share, which is most of it. Each argument holds
-    one log-likelihood per sample, or is a result with `per_sample`.
+    Pairing removes the variation that the models share, which is most of it.
+
+    Parameters
+    ----------
+    first, second : array-like
+        One log-likelihood for each sample, or a result with `per_sample`.
+
+    Returns
+    -------
+    LikelihoodComparison
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.compare_log_likelihoods([-1, -2, -3], [-2, -4, -6]).value
+    2.0
     """
     first, second = paired_log_values(first=first, second=second)
     if np.isinf(first).any():
@@ -135,7 +238,22 @@ def mixture_log_likelihood(
 ) -> LogLikelihood:
     """mean log sum_k w_k q_k(x), from each model's log-likelihoods of the same samples.
 
-    `log_likelihoods` has one entry per model. `weights` are scaled to sum to one; the default is equal.
+    Parameters
+    ----------
+    log_likelihoods : sequence of array-like
+        One entry for each model.
+    weights : array-like, optional
+        They are scaled to sum to one, and are equal by default.
+
+    Returns
+    -------
+    LogLikelihood
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.mixture_log_likelihood([[0.0], [-1000.0]], weights=[1, 99]).value, 2)
+    -4.61
     """
     models = list(log_likelihoods) if np.iterable(log_likelihoods) else []
     if not models or any(np.isscalar(model) for model in models):

@@ -62,6 +62,28 @@ def dequantize(
 
     A density can reach any likelihood on integers by growing spikes there. On dequantised
     data its likelihood is bounded by that of a discrete model.
+
+    Parameters
+    ----------
+    data : array-like or path
+        Whole numbers from 0 to 2^bits - 1.
+    bits : int
+        The data's bit depth.
+    interval : tuple of float
+        The range (low, high) that the model was trained on.
+    rng : seed or numpy.random.Generator
+        For the noise.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of the data's shape.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.dequantize([[0, 255]], interval=(0, 256)).astype(int).tolist()
+    [[0, 255]]
     """
     cells, rows, rng = Cells.spanning(bits, interval), as_rows(data, "data"), generator(rng)
     points = _empty_like(rows, np.dtype(np.float64))
@@ -71,7 +93,26 @@ def dequantize(
 
 
 def reduce_bit_depth(data: Samples, *, bits: int, from_bits: int = 8) -> np.ndarray:
-    """The leading `bits` of each integer: floor(x / 2^(from_bits - bits)), from 0 to 2^bits - 1."""
+    """The leading `bits` of each integer: floor(x / 2^(from_bits - bits)), from 0 to 2^bits - 1.
+
+    Parameters
+    ----------
+    data : array-like or path
+        Whole numbers from 0 to 2^from_bits - 1.
+    bits, from_bits : int
+        The bit depths of the result and of the data.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of the data's shape, in the smallest unsigned type that holds it.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.reduce_bit_depth([[7, 8, 255]], bits=5).tolist()
+    [[0, 1, 31]]
+    """
     if whole_number("bits", bits) > whole_number("from_bits", from_bits):
         raise InputError(f"bits={bits} exceeds from_bits={from_bits}")
     fine, coarse, rows = Cells.spanning(from_bits), Cells.spanning(bits), as_rows(data, "data")

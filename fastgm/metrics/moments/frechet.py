@@ -17,20 +17,20 @@ from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.runner import together
 from fastgm.errors import InputError
 from fastgm.metrics.moments.accumulator import (
+    FactoredMoments,
     MeanAndCovariance,
     Moments,
     given_moments,
     moments_of,
     require_same_features,
 )
-from fastgm.metrics.moments.covariance import EPSILON, require_matrix_memory
-from fastgm.metrics.moments.jackknife import FEWEST_ROWS, jackknife, spectrum_of
-from fastgm.metrics.moments.overlap import Overlap, is_wide, overlap_of
+from fastgm.metrics.moments.covariance import require_matrix_memory
+from fastgm.metrics.moments.jackknife import FEWEST_ROWS, jackknife
+from fastgm.metrics.moments.overlap import is_wide, overlap_of
+from fastgm.metrics.moments.spectrum import covariance_term, spectrum_of
 from fastgm.metrics.vectors import real_array
 from fastgm.results import Estimate
 
-SVD_IS_CHEAP_UP_TO = 512
-TOLERANCE = 1e-6  # On a pessimistic estimate of the eigenvalue route's relative error.
 # A reference holds the moments of rows up to this wide, however few they are.
 WIDEST_STORED = 8192
 # With fewer features, starting a thread takes longer than it saves.
@@ -68,8 +68,8 @@ class FrechetDistance(Estimate):
 def frechet_distance(real: Any, generated: Any) -> FrechetDistance:
     """The squared 2-Wasserstein distance between Gaussians fitted to two sets.
 
-    It is |mu1 - mu2|² + tr S1 + tr S2 - 2 tr sqrt(S1 S2), with covariances over n - 1, and is "FID" only on
-    Inception features. Singular covariances need no ridge and get none.
+    It is `|mu1 - mu2|² + tr S1 + tr S2 - 2 tr sqrt(S1 S2)`, with covariances over n - 1, and is "FID"
+    only on Inception features. Singular covariances need no ridge and get none.
 
     Parameters
     ----------
@@ -122,25 +122,25 @@ def _distance(sides: list[Rows | MeanAndCovariance]) -> FrechetDistance:
     # Variances are fourth powers of the rows' scale, which float64 must hold.
     in_range = mean_term + overlap.traces < 1e140 and not 0 < overlap.traces < 1e-140
     if len(sets) < 2 or min(map(len, sets)) < FEWEST_ROWS or not in_range:
-        covariance_term = _covariance_term(overlap, mean_term)
+        of_covariances = covariance_term(overlap, mean_term)
     else:
         spectrum = spectrum_of(overlap)
-        covariance_term = _covariance_term(overlap, mean_term, spectrum.all_values)
+        of_covariances = covariance_term(overlap, mean_term, spectrum)
         plain, bias, debiased, debiased_stderr = jackknife(sets, fits, overlap, spectrum)
         errors = {"stderr": plain.stderr, "_influence": plain}
         if debiased:
             errors["debiased"] = Estimate(
                 name="debiased Fréchet distance",
-                value=mean_term + covariance_term - bias,
+                value=mean_term + of_covariances - bias,
                 stderr=debiased_stderr,
                 _influence=debiased,
                 settings=settings,
             )
     return FrechetDistance(
         name="Fréchet distance",
-        value=mean_term + covariance_term,
+        value=mean_term + of_covariances,
         mean_term=mean_term,
-        covariance_term=covariance_term,
+        covariance_term=of_covariances,
         settings=settings,
         **errors,
     )
@@ -191,7 +191,8 @@ def _fit(side: Rows | MeanAndCovariance, rows: Rows, few_rows: bool) -> Rows | M
     if isinstance(side, MeanAndCovariance):
         _ = side.factor
         return side
-    return rows if is_wide(len(rows), rows.width) and few_rows else moments_of(rows)
+    in_blocks = few_rows and is_wide(len(rows), rows.width) and not rows.stored(FactoredMoments())
+    return rows if in_blocks else moments_of(rows)
 
 
 def _as_pair(source: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
@@ -205,26 +206,3 @@ def _as_pair(source: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
 def _axes(item: Any) -> int:
     """Without converting it."""
     return 1 + _axes(item[0]) if isinstance(item, list | tuple) and item else getattr(item, "ndim", 0)
-
-
-def _covariance_term(overlap: Overlap, mean_term: float, refined: np.ndarray | None = None) -> float:
-    """For factors with S = F.T @ F, tr sqrt(S1 S2) is the sum of the singular values of F1 @ F2.T.
-
-    `refined` is `Spectrum.all_values`, where that is at hand.
-    """
-    traces, cross = overlap.traces, min(overlap.cross, overlap.cross.T, key=len)
-    if not len(cross) or not traces:
-        return traces
-    cross = cross / traces  # Squaring it then stays in range at any scale.
-    if len(cross) > SVD_IS_CHEAP_UP_TO:
-        # Several times quicker than an SVD, but the square root magnifies errors in tiny eigenvalues.
-        squares = np.maximum(np.linalg.eigvalsh(cross @ cross.T), 0) if refined is None else refined**2
-        roots, noise = np.sqrt(squares), EPSILON * squares.max()
-        if refined is not None and noise:
-            # An eigenvector's error moves the refined value only in second order.
-            noise = 16 * noise / np.maximum(squares / (16 * noise), 1)
-        error = 2 * traces * (np.sqrt(squares + noise) - roots).sum()
-        term = traces * (1 - 2 * float(roots.sum()))
-        if error < TOLERANCE * (mean_term + term):
-            return max(term, 0.0)
-    return max(traces * (1 - 2 * float(np.linalg.svdvals(cross).sum())), 0.0)

@@ -19,6 +19,7 @@ from fastgm.engine.tasks.runner import run_tasks
 from fastgm.metrics.blocks import block_rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 from fastgm.metrics.moments.overlap import Overlap
+from fastgm.metrics.moments.spectrum import SMALLEST_VALUE, Spectrum
 from fastgm.results import Influence
 from fastgm.tiles.frame import Frame, padded
 
@@ -28,22 +29,11 @@ FEWEST_SAMPLED, SAMPLED_SHARE, MOST_SAMPLED = 4096, 16, 65_536
 # They are chosen by their lengths, from among this many at most.
 MOST_CANDIDATES = 2**21
 PAIRED_ROWS = 160
-# Smaller singular values, as a share of the largest, are lost to the rounding of their squares.
-SMALLEST_VALUE = 1e-6
 # The integral's nodes, as a share of the largest singular value, evenly spaced in their logarithm.
 NODE_STEP = 0.8
 NODES = np.exp(np.arange(3, math.log(SMALLEST_VALUE), -NODE_STEP))
 # The debiased value is withheld where the bias that may be left exceeds this many standard errors.
 MOST_LEFTOVER = 1.5
-
-
-class Spectrum(NamedTuple):
-    """The singular values of the cross product over the traces, and its vectors on each set's side."""
-
-    values: np.ndarray
-    vectors: list[np.ndarray]
-    # With those that are too small to have accurate vectors.
-    all_values: np.ndarray
 
 
 class Jackknife(NamedTuple):
@@ -68,19 +58,6 @@ class _Effects(NamedTuple):
     bias: float
     leftover: float
     pair_spread: float
-
-
-def spectrum_of(overlap: Overlap) -> Spectrum:
-    flipped = overlap.cross.shape[0] > overlap.cross.shape[1]
-    cross = (overlap.cross.T if flipped else overlap.cross) / (overlap.traces or 1)
-    left = np.linalg.eigh(cross @ cross.T)[1]
-    right = matrix_product(cross.T, left)
-    # These lengths are far more accurate than the roots of small eigenvalues.
-    values = np.sqrt(np.einsum("ij,ij->j", right, right))
-    kept = values > SMALLEST_VALUE * values.max(initial=0)
-    right /= np.where(kept, values, 1)
-    vectors = [each.astype(np.float32).compress(kept, axis=1) for each in (left, right)]
-    return Spectrum(values[kept], vectors[::-1] if flipped else vectors, values)
 
 
 def jackknife(
