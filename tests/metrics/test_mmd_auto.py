@@ -9,7 +9,7 @@ import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.data.sample_sets import SampleSet
 from fastgm.metrics.mmd import anytime
-from fastgm.metrics.mmd.auto import estimate
+from fastgm.metrics.mmd.auto import blocks, estimate
 from fastgm.metrics.mmd.estimate import mmd_estimates, prepare_mmd
 from tests import naive
 from tests.hard_inputs import HARD_INPUTS, hard_pair
@@ -18,7 +18,7 @@ from tests.hard_inputs import HARD_INPUTS, hard_pair
 @pytest.fixture
 def always_sampled(monkeypatch):
     monkeypatch.setattr(estimate, "fixed_work", lambda *_: 0)
-    monkeypatch.setattr(estimate, "BLOCK_ROWS", 128)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 128)
     monkeypatch.setattr(estimate, "RESIDUAL_ROWS", 512)
 
 
@@ -105,7 +105,7 @@ def test_named_scores(always_sampled, function, rng):
 
 
 def test_threads_shards_and_stored_work_change_no_bit(always_sampled, monkeypatch, tmp_path, rng):
-    monkeypatch.setattr(estimate, "MOST_TASK_ROWS", 200)
+    monkeypatch.setattr(blocks, "MOST_TASK_ROWS", 400)
     x, y = embeddings(rng, 3000).astype(np.float32), embeddings(rng, 2500)
     for number, shard in enumerate(np.array_split(x, 7)):
         np.save(tmp_path / f"{number}.npy", shard)

@@ -44,10 +44,10 @@ def prepare(x: Rows, kernels: Sequence[Kernel], estimator: str) -> None:
     alike = x.select(np.roll(np.arange(len(x)), len(x) // 3 + 1))
     if estimator == "auto":
         shortcut = Shortcut(x, alike)
-        full = [kernel for kernel in kernels if not shortcut.fit(kernel)]
-        if len(full) < len(kernels):
+        fits = {kernel: shortcut.fit(kernel) for kernel in kernels}
+        if any(fit and not fit.surrogate.decay for fit in fits.values()):
             moments_of(x)
-        kernels = full
+        kernels = [kernel for kernel, fit in fits.items() if not fit]
     if (pair := _sharing(kernels)) and (packing := shared_packing(x, alike, pair)):
         shared_within(x, pair, packing)
     # The polynomial by itself has a packing of its own.

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.sampling import sample_indices
+from fastgm.data.sampling import sample, sample_indices
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.products import matrix_product
 from fastgm.engine.tasks.runner import run_tasks, together
-from fastgm.metrics.blocks import block_rows
+from fastgm.metrics.blocks import block_rows, product_block_rows
 from fastgm.metrics.moments.accumulator import moments_of
 from fastgm.tiles.centring import centred_block
 from fastgm.tiles.frame import Frame
+from fastgm.tiles.kd_order import split_at_medians
 
 CENTRE_ROWS = 512
 # A row is far beyond this multiple of the length that nine rows in ten stay under. At most this share is.
@@ -25,6 +27,8 @@ FAR_LENGTH, MOST_FAR_SHARE = 2.0, 0.02
 # With fewer, row effects would absorb the residuals, on which the standard error rests.
 FEWEST_FAR_ROWS = 16
 PANEL_COLUMNS = 128
+# Rows are put in order along this many principal axes, down to groups of about this many.
+ORDERING_AXES, LEAF_ROWS = 16, 8
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,12 @@ class CentredSet:
         is_mild = np.square(lengths[far]).sum() < np.square(lengths[indices]).sum()
         return cls(whole, frame, far, whole.select(indices), indices, lengths[indices], bool(is_mild))
 
-    def second_moment(self) -> np.ndarray:
-        """Σ a aᵀ over the centred rows a that are not far."""
+    def second_moment(self, decay: float) -> np.ndarray:
+        """Σ w a aᵀ over the centred rows a that are not far, with w = exp(-decay |a|² / 2)."""
+        if decay:
+            total, roots = np.zeros((self.rows.width,) * 2), np.exp(-decay / 4 * self.lengths**2)
+            self.each_block(_scatter, roots, label="MMD moments", into=total)
+            return total
         rows = self.whole if self.is_mild else self.rows
         moments, (centre, unit) = moments_of(rows), self.frame
         factor = moments.factor * (unit * math.sqrt(len(rows) - 1))
@@ -64,17 +72,32 @@ class CentredSet:
             total -= matrix_product(far.T, far)
         return total
 
-    def each_block(self, function: Callable[..., Any], *columns: np.ndarray, label: str) -> list[Any]:
-        """`function(centred rows, their entries in each column)` of consecutive blocks, on all threads."""
+    def close_order(self) -> np.ndarray:
+        """An order of the rows in which alike ones are adjacent."""
+        few = centred(sample(self.rows, CENTRE_ROWS), self.frame)
+        axes = few[:ORDERING_AXES].T
+        with serial_blas():
+            for _ in range(4):
+                axes = np.linalg.qr(few.T @ (few @ axes))[0]
+        points = self.each_block(functools.partial(_coordinates, axes), self.lengths, label="MMD strata")
+        count = len(self.rows)
+        levels = (count // LEAF_ROWS).bit_length() - 1
+        order = split_at_medians(np.concatenate(points), np.arange(count + -count % 2**levels), levels)
+        return order[order < count]
+
+    def each_block(
+        self, function: Callable[..., Any], *columns: np.ndarray, label: str, into: np.ndarray | None = None
+    ) -> list[Any]:
+        """`function(centred rows, their entries in each column)` of each block: listed, or added `into`."""
         found: list[Any] = []
-        size = block_rows(self.rows.width)
+        size = (block_rows if into is None else product_block_rows)(self.rows.width)
         run_tasks(
             functools.partial(_on_block, function, self.frame),
             (
                 (self.rows.section(span.start, span.stop), *(column[span] for column in columns))
                 for span in blocks(len(self.rows), size)
             ),
-            lambda _, outcome: found.append(outcome),
+            lambda _, outcome: found.append(outcome) if into is None else _add(into, outcome),
             label=label,
             total=-(-len(self.rows) // size),
             task_bytes=24 * size * self.rows.width,
@@ -86,12 +109,17 @@ class CentredPair:
     def __init__(self, x: Rows, y: Rows) -> None:
         frame = _common_frame(x, y)
         self.sets = [CentredSet.of(side, frame) for side in (x, y)]
-        self._second_order: tuple[np.ndarray, list[np.ndarray]] | None = None
+        self._orders: list[np.ndarray] = []
+        self._second_order: dict[float, tuple[np.ndarray, list[np.ndarray]]] = {}
 
-    def second_order(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Σ (a·b)² within x, within y and across; and for each row, its mean over its set minus the other."""
-        if self._second_order is None:
-            of_x, of_y = together(*(side.second_moment for side in self.sets))
+    def close_orders(self) -> list[np.ndarray]:
+        self._orders = self._orders or together(*(side.close_order for side in self.sets))
+        return self._orders
+
+    def second_order(self, decay: float) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Σ w w' (a·b)² within x, within y and across; and each row's mean over its set minus the other."""
+        if decay not in self._second_order:
+            of_x, of_y = together(*(functools.partial(side.second_moment, decay) for side in self.sets))
             totals = (
                 np.einsum("ij,ij", of_x, of_x),
                 np.einsum("ij,ij", of_y, of_y),
@@ -100,9 +128,13 @@ class CentredPair:
             gap = of_x / len(self.sets[0].whole) - of_y / len(self.sets[1].whole)
             # These only go into the standard error, for which float32 is plenty.
             forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))
-            at_x, at_y = (np.concatenate(side.each_block(forms, label="MMD witness")) for side in self.sets)
-            self._second_order = np.array(totals), [at_x, -at_y]
-        return self._second_order
+            at_x, at_y = (
+                np.concatenate(side.each_block(forms, label="MMD witness"))
+                * np.exp(-decay / 2 * side.lengths**2)
+                for side in self.sets
+            )
+            self._second_order[decay] = np.array(totals), [at_x, -at_y]
+        return self._second_order[decay]
 
 
 def centred(rows: Rows, frame: Frame) -> np.ndarray:
@@ -114,6 +146,19 @@ def centred(rows: Rows, frame: Frame) -> np.ndarray:
 
 def _on_block(function: Callable[..., Any], frame: Frame, task: tuple) -> Any:
     return function(centred(task[0], frame), *task[1:])
+
+
+def _add(total: np.ndarray, part: np.ndarray) -> None:
+    total += part
+
+
+def _scatter(block: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    block *= factors[:, None]
+    return block.T @ block
+
+
+def _coordinates(axes: np.ndarray, block: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.column_stack([block @ axes, lengths]).astype(np.float32)
 
 
 def _quadratic_forms(upper: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 With a and b the centred rows, every kernel is a function of t = a·b and of one number for each row, its
 shift: t = slope × (squared distance, or dot product) + shift + shift'. The surrogate is
-A(u, u') + B(u, u') t + c t², where u is the shift on a standard scale, and A and B are cubic in each u.
-It is fitted by least squares. A poor fit costs time, but cannot bias the estimate.
+A(u, u') + B(u, u') t + c w w' t², where u is the shift on a standard scale, A and B are cubic in each u,
+and w = exp(-decay × shift). It is fitted by least squares: a poor fit costs time, but cannot bias the
+estimate. With no decay it needs only the plain moments, which the Fréchet distance shares.
 """
 
 import functools
@@ -29,8 +30,8 @@ from fastgm.tiles.packing import Packing
 FITTED_ROWS = 192
 # The rows with the most extreme shifts join the fit, lightly, so that it never has to extrapolate.
 EXTREME_ROWS, EXTREME_WEIGHT = 4, 0.1
-# The powers of t, u and u' in each term.
-TERMS = np.array([*itertools.product(range(2), range(4), range(4)), (2, 0, 0)]).T
+# The powers of t, u and u' in each term of A and B.
+TERMS = np.array([*itertools.product(range(2), range(4), range(4))]).T
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Surrogate:
 
     kernel: Kernel
     unit: float
+    decay: float
     mean_shift: float
     shift_scale: float
     offsets: np.ndarray
@@ -49,19 +51,25 @@ class Surrogate:
     def powers(self, shifts: np.ndarray, count: int = 4) -> np.ndarray:
         return np.vander((shifts - self.mean_shift) / self.shift_scale, count, increasing=True)
 
+    def weights(self, shifts: np.ndarray) -> np.ndarray:
+        return np.exp(-self.decay * shifts)
+
     def slope(self, packed_unit: float = 1.0) -> float:
         return (-0.5 if self.kernel.uses_distances else 1.0) * (self.unit / packed_unit) ** 2
 
     def tables(self, lane_shifts: np.ndarray, row_shifts: np.ndarray, packing: Packing) -> QuadraticTables:
-        lanes = np.stack([lane_shifts, self.powers(lane_shifts, 2)[:, 1]])
+        lanes = np.stack([lane_shifts, self.powers(lane_shifts, 2)[:, 1], self.weights(lane_shifts)])
         cubics = self.powers(row_shifts) @ np.concatenate(self.cubics.swapaxes(0, 1), axis=2)
-        return QuadraticTables(self.slope(packing.unit), self.curvatures, lanes, row_shifts, cubics)
+        coefficients = np.dstack([cubics, np.outer(self.curvatures, self.weights(row_shifts))])
+        return QuadraticTables(self.slope(packing.unit), lanes, row_shifts, coefficients)
 
     def at_copies(self, shifts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Its value for each row paired with itself."""
         powers, products = self.powers(shifts), lengths**2
         constant, linear = np.einsum("betp,tp->ebt", powers @ self.cubics, powers)
-        return constant + products * (linear + self.curvatures[:, None] * products)
+        return constant + products * (
+            linear + self.curvatures[:, None] * self.weights(shifts) ** 2 * products
+        )
 
 
 def shifts_of(side: CentredSet, kernel: Kernel) -> np.ndarray:
@@ -73,7 +81,7 @@ def shifts_of(side: CentredSet, kernel: Kernel) -> np.ndarray:
 
 @serial_blas()
 def fit_surrogate(
-    pair: CentredPair, kernel: Kernel, shifts: list[np.ndarray]
+    pair: CentredPair, kernel: Kernel, shifts: list[np.ndarray], decay: float
 ) -> tuple[Surrogate, np.ndarray, np.ndarray] | None:
     """With the variance of what it leaves, and the kernel's residual variance. None if values overflow."""
     typical = [sample_indices(len(each), FITTED_ROWS, seed) for seed, each in enumerate(shifts, 3)]
@@ -91,14 +99,20 @@ def fit_surrogate(
     values = kernel_values(kernel.formula(), measured)
     offsets = np.median(values[:, 0], axis=1)
     values -= offsets[:, None, None]
-    blank = Surrogate(kernel, frame.unit, own.mean(), own.std() or 1.0, offsets, np.empty(0), np.empty(0))
+    blank = Surrogate(
+        kernel, frame.unit, decay, own.mean(), own.std() or 1.0, offsets, np.empty(0), np.empty(0)
+    )
     products, powers = measured * blank.slope() + own + own[:, None], blank.powers(own, 7)
 
     # The normal equations need only sums of t^e u^p u'^q over the pairs of distinct rows.
     weighted = np.outer(weights, weights) * (1 - np.eye(len(own)))
-    by_power = np.array(list(itertools.accumulate([products] * 4, np.multiply, initial=weighted)))
+    by_power = np.array(list(itertools.accumulate([products] * 2, np.multiply, initial=weighted)))
+    squares = np.outer(*[blank.weights(own)] * 2) * products**2
+    others = np.concatenate([squares[None], values])
+    with_terms = (powers.T @ (by_power[:2] * others[:, None]) @ powers)[:, *TERMS]
+    overlaps = np.column_stack([with_terms, (weighted * squares * others).sum(axis=(1, 2))])
     gram = (powers.T @ by_power @ powers)[tuple(TERMS[:, :, None] + TERMS[:, None])]
-    targets = (powers.T @ (by_power[:3] * values[:, None]) @ powers)[:, *TERMS]
+    gram, targets = np.block([[gram, overlaps[:1, :-1].T], [overlaps[:1]]]), overlaps[1:]
     if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
         return None
     scales = np.where(gram.diagonal() > 0, np.sqrt(gram.diagonal()), 1)
@@ -107,7 +121,7 @@ def fit_surrogate(
     surrogate = replace(blank, cubics=(cubics + cubics.swapaxes(2, 3)) / 2, curvatures=solved[:, -1].copy())
 
     constant, linear = (powers[:, :4] @ surrogate.cubics @ powers[:, :4].T).swapaxes(0, 1)
-    left = values - constant - products * (linear + surrogate.curvatures[:, None, None] * products)
+    left = values - constant - products * linear - surrogate.curvatures[:, None, None] * squares
     left_over, spread = (
         mean_and_residual(with_sum(each[:, usual, usual]), True)[1] for each in (left, values)
     )
@@ -130,7 +144,7 @@ def surrogate_sums(
         for totals, parts in zip((counts, linear, diagonals), zip(*found, strict=True), strict=False):
             totals.append(sum(parts))
         worst.append(np.max([each[-1] for each in found], axis=0))
-    squares, forms = pair.second_order()
+    squares, forms = pair.second_order(surrogate.decay)
     sums = np.array(
         [
             np.einsum(
