@@ -73,6 +73,13 @@ def test_references_and_batches_give_the_same_scores(tmp_path):
     assert report.recipe == expected.recipe and report.real.fingerprint == expected.real.fingerprint
     with pytest.raises(gm.InputError, match="features, not its columns"):
         evaluator.score(evaluator.encode(generated))
+    plain = gm.Evaluator(real, metrics="frechet", **QUICK)
+    assert plain.update(plain.encode(generated)).compute()["frechet"].value == pytest.approx(
+        expected["frechet"].value
+    )
+    for other_fit in (gm.extract_features(generated), gm.Evaluator(generated, **QUICK).encode(generated)):
+        with pytest.raises(gm.InputError, match=r"columns but|cannot be compared"):
+            plain.score(other_fit)
 
 
 def test_the_command_takes_types_and_its_json_holds_no_rows(tmp_path, monkeypatch, command):

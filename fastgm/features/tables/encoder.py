@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastgm.data import Rows, as_rows
+from fastgm.data import Rows
 from fastgm.data.readers.decoded import rows_per_block, spill
 from fastgm.data.readers.mapped import PagedRows
-from fastgm.data.readers.mixed_tables import is_mixed_table, open_shards
+from fastgm.data.readers.mixed_tables import open_shards
 from fastgm.data.readers.paths import is_path
 from fastgm.data.rows import ArrayRows
 from fastgm.data.sampling import sample_indices
@@ -114,24 +114,16 @@ class TableEncoder(Encoder):
         if source is self._fitted_source:
             self._fitted_source = None  # The next caller may have changed it.
             return dataclasses.replace(self.real, name=_name(source, name))
-        if isinstance(source, _Features):
-            return RowItems(name, source)
-        if record := read_record(source):
-            require_same_recipe(record.recipe, name, self.recipe, "this run uses")
+        # Features depend on the fit, so a plain array is never taken for them.
+        if encoded := source if isinstance(source, _Features) else read_record(source):
+            require_same_recipe(encoded.recipe, name, self.recipe, "this run uses")
             return RowItems.open(source, name)
-        name, shards = _name(source, name), open_shards(source, name)
-        if is_mixed_table(source) or len(shards[0].columns) != self.width:
-            return read_items(name, shards, self.fields, list(self.kinds))
-        if self.width == len(self.kinds):
-            raise InputError(f"{name} could hold the table's columns or its features; pass named columns")
-        items = RowItems(name, as_rows(source, name))
-        items.notes = (f"{name} is taken to be encoded already, since it has {self.width} numbers a row.",)
-        return items
+        return read_items(_name(source, name), open_shards(source, name), self.fields, list(self.kinds))
 
     def encode(self, items: TableItems | RowItems) -> Rows:
         if isinstance(items, RowItems):
             return items.rows
-        return _Features(spill(self._blocks(items), FLOAT32).reshape(-1, self.width), items)
+        return _Features(spill(self._blocks(items), FLOAT32).reshape(-1, self.width), items, self.recipe)
 
     def column_types(self, items: TableItems) -> list[ColumnType]:
         return [field.column_type(each) for field, each in zip(self.fields, items.categories, strict=True)]
@@ -157,9 +149,9 @@ class TableEncoder(Encoder):
 
 
 class _Features(PagedRows):
-    def __init__(self, array: np.ndarray, items: TableItems) -> None:
+    def __init__(self, array: np.ndarray, items: TableItems, recipe: Recipe) -> None:
         super().__init__(items.name, array)
-        self.cells = items.cells
+        self.cells, self.recipe = items.cells, recipe
 
     def locate(self, row: int) -> str:
         return self.cells.locate(row)
