@@ -33,6 +33,7 @@ class Inception(Metric):
             "Inception Score", "For class logits: confident and varied is high.", HIGHER, ("n_generated",)
         )
     }
+    default_scores, default_for = ("inception",), ("inception",)
 
     def check(self, scored: ScoredSet) -> None:
         super().check(scored)
@@ -43,8 +44,14 @@ class Inception(Metric):
             raise Unavailable(f"the Inception Score needs logits or features inception, but {cause}")
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
-        logits = generated.encoder.logits(generated.rows) or generated.rows
-        return Outcome({"inception": gm.inception_score(logits, rng=self.seed)})
+        logits = generated.encoder.logits(generated.rows)
+        return Outcome(
+            {
+                "inception": gm.inception_score(
+                    logits or generated.rows, kind="logits" if logits else "auto", rng=self.seed
+                )
+            }
+        )
 
     def cost(self, n: int, m: int, width: int) -> Cost:
         return Cost(0, 100.0 * m * width)

@@ -125,3 +125,15 @@ def test_folders_that_are_not_classes_or_not_images(tmp_path, colour):
     (tmp_path / "00000" / "loop").symlink_to(tmp_path / "00000")
     with pytest.raises(gm.InputError, match="link to a folder that holds it"):
         find_images(tmp_path / "00000")
+
+
+def test_training_and_test_images_are_not_pooled(tmp_path, colour):
+    for name in ("train/cat/1.png", "train/train/1.png", "test/cat/1.png"):
+        (path := tmp_path / "set" / name).parent.mkdir(parents=True)
+        Image.fromarray(colour).save(path)
+    archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
+    for source in (tmp_path / "set", archive):
+        with pytest.raises(gm.InputError, match="mixes the splits 'test', 'train'"):
+            values(source)
+    assert len(values(f"{tmp_path}/set/**/*.png")) == 3
+    assert folder_labels(find_images(f"{archive}:set/train")).tolist() == ["cat", "train"]

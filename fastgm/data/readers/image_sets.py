@@ -13,14 +13,16 @@ from fastgm.data.readers.archives import Archive, is_archive
 from fastgm.data.readers.image_files import ImageFile
 from fastgm.data.readers.paths import (
     FORMATS,
+    SPLIT,
     ZARR_MARKERS,
     is_path,
     is_paths,
     natural_order,
     note_files,
+    refuse_mixed_splits,
     split_selector,
 )
-from fastgm.data.reading import reading
+from fastgm.data.reading import listing, reading
 from fastgm.errors import InputError
 
 # The second line cannot be decoded. Such files are listed so that they are refused and not skipped.
@@ -34,22 +36,21 @@ SHARD_FOLDER = re.compile(r"\d{5,}")
 
 def find_images(source: Any) -> list[ImageFile]:
     """Every image of a path or list of paths, in natural order. None at all if it holds other data."""
-    paths = images_and_archives(source)
-    return [file for path in paths for file in ([ImageFile(path)] if _is_image(path) else _members(path))]
+    found, seen = [], set[tuple[Path, str | None]]()
+    for location, inner, paths in _located(source):
+        files = []
+        for path in (path for path in paths if (path, inner) not in seen):
+            files += [ImageFile(path)] if _is_image(path) else _members(path, inner)
+        seen |= {(path, inner) for path in paths}
+        if len(files) > 1 and Path(location).exists():  # A pattern pools what it matches on purpose.
+            _refuse_splits(location, files)
+        found += files
+    return found
 
 
 def images_and_archives(source: Any) -> list[Path]:
     """The files that `find_images` reads, none of them opened."""
-    if not is_paths(source):
-        return []
-    found = []
-    for text in map(os.fsdecode, [source] if is_path(source) else source):
-        with reading(text):
-            location, selector = split_selector(text)
-            if selector or not (paths := _files_at(location)):
-                return []
-        found += paths
-    return list(dict.fromkeys(found))
+    return [path for _, _, paths in _located(source) for path in paths]
 
 
 def has_nested_images(source: Any) -> bool:
@@ -71,6 +72,29 @@ def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
         return None
     labels = [parts[depth] for parts in folders]
     return None if all(map(SHARD_FOLDER.fullmatch, set(labels))) else np.array(labels)
+
+
+def _located(source: Any) -> list[tuple[str, str | None, list[Path]]]:
+    """For each path: its location, the folder to take from inside its archives, and its files."""
+    found = []
+    for text in map(os.fsdecode, [source] if is_path(source) else source if is_paths(source) else []):
+        with reading(text):
+            location, inner = split_selector(text)
+            if not (paths := _files_at(location)) or (inner and _is_image(paths[0])):
+                return []
+        found.append((location, inner, paths))
+    return found
+
+
+def _refuse_splits(location: str, files: list[ImageFile]) -> None:
+    """Training and test images are not one set of two classes."""
+    labels = folder_labels(files)
+    if labels is None and not files[0].archive:
+        refuse_mixed_splits(Path(location), [file.path for file in files], "image")
+    elif labels is not None and all(map(SPLIT.fullmatch, names := np.unique(labels).tolist())):
+        pooled = f", or pool them with '{location}/**/*{files[0].path.suffix}'"
+        advice = f", as in {location}:{names[0]}" if files[0].archive else f" of those folders{pooled}"
+        raise InputError(f"{location} mixes the splits {listing(names)}; name one{advice}")
 
 
 def _files_at(location: str) -> list[Path]:
@@ -113,10 +137,14 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         yield from _walk(folder / entry.name, (*above, resolved)) if entry.is_dir() else [folder / entry.name]
 
 
-def _members(path: Path) -> list[ImageFile]:
+def _members(path: Path, inner: str | None) -> list[ImageFile]:
     archive = Archive(path)
     members = [ImageFile(Path(name), archive, number) for number, name in enumerate(archive.names())]
     images = [file for file in members if _is_image(file.path) and not any(map(_is_hidden, file.path.parts))]
+    if inner and images:
+        images = [file for file in images if f"/{inner.strip('/')}/" in f"/{file.path.as_posix()}"]
+        if not images:
+            raise InputError(f"{path} has no folder {inner!r} with images")
     if not images:
         raise InputError(f"{path} holds no images; unpack other data first")
     return sorted(images, key=lambda file: natural_order(file.path))
