@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastgm as gm
+from fastgm.metrics.moments.accumulator import FactoredMoments
 
 # Written by gm.Reference(version_1_rows(0, 61)).save(...). Never write it again.
 VERSION_1 = Path(__file__).parents[1] / "stored/version_1/small_reference.npz"
@@ -43,9 +44,9 @@ def test_same_results_without_the_real_work(sets, files, sweeps, monkeypatch, ki
     reference = {"object": reference, "pickled": pickle.loads(pickle.dumps(reference))}.get(
         kind, "reference.npz"
     )
-    counts, finish = [], gm.Moments._finish
+    counts, compute = [], FactoredMoments.compute
     monkeypatch.setattr(
-        gm.Moments, "_finish", lambda self, rows: counts.append(self.count) or finish(self, rows)
+        FactoredMoments, "compute", lambda self, rows: counts.append(len(rows)) or compute(self, rows)
     )
     sweeps.clear()
     assert models(gm.evaluate(reference, generated)) == models(expected)
@@ -108,8 +109,55 @@ def test_shards_are_found_after_a_move_and_a_new_one_is_noticed(sets, files):
 def test_columns_of_a_table_are_still_matched_by_name(sets, files):
     pandas = pytest.importorskip("pandas")
     real, generated = (pandas.DataFrame(rows, columns=list("abcdef")) for rows in sets[:2])
-    gm.Reference(real).save("reference.npz")
-    assert numbers(gm.evaluate("reference.npz", generated[list("fedcba")])) == numbers(gm.evaluate(*sets[:2]))
+    for features, expected in (("raw", gm.evaluate(*sets[:2])), ("auto", gm.evaluate(real, generated))):
+        gm.Reference(real, features=features).save("reference.npz")
+        assert numbers(gm.evaluate("reference.npz", generated[list("fedcba")])) == numbers(expected)
+
+
+def test_an_encoded_reference_never_meets_raw_rows(sets, files):
+    pandas = pytest.importorskip("pandas")
+    real, generated = (pandas.DataFrame(rows, columns=list("abcdef")) for rows in sets[:2])
+    real.to_csv("real.csv", index=False)
+    gm.Reference("real.csv").save("reference.npz")
+    expected, report = gm.kid("real.csv", generated).value, gm.evaluate("real.csv", generated)
+    assert gm.kid("reference.npz", generated).value == expected
+    assert gm.kid(gm.Reference(real), generated).value == pytest.approx(expected)
+    real[::-1].to_csv("real.csv", index=False)
+    with pytest.raises(gm.InputError, match="changed"):
+        gm.evaluate("reference.npz", generated)
+    Path("real.csv").unlink()
+    assert gm.compare(report, gm.evaluate("reference.npz", generated)).changes[0].difference == 0
+    with pytest.raises(gm.InputError, match="features='raw'"):
+        gm.kid("reference.npz", generated)
+    with pytest.raises(gm.InputError, match="has table features"):
+        gm.evaluate("reference.npz", generated, features="raw")
+
+
+def test_evaluate_takes_the_options_of_its_reference(sets, files, command):
+    command("reference real.npy -o reference.npz --sigma 2 -k 3 --estimator block --block-size 20")
+    settings = gm.evaluate("reference.npz", sets[1]).settings
+    assert (settings["kernel"], settings["k"], settings["mmd_options"]) == (
+        gm.Gaussian(2),
+        3,
+        {"block_size": 20},
+    )
+    settings = gm.evaluate("reference.npz", sets[1], k=4, estimator="auto").settings
+    assert (settings["kernel"], settings["k"], settings["mmd_options"]) == (gm.Gaussian(2), 4, {})
+
+
+def test_the_command_keeps_other_files_and_the_mode_of_its_own(files, command):
+    before = Path("generated.npy").read_bytes()
+    assert (
+        command("reference -o generated.npy real.npy")[0] == 2
+        and Path("generated.npy").read_bytes() == before
+    )
+    command("reference real.npy -o reference.npz --metrics kid")
+    Path("reference.npz").chmod(0o600)
+    mode = Path("reference.npz").stat().st_mode
+    assert (
+        command("reference real.npy -o reference.npz")[0] == 0
+        and Path("reference.npz").stat().st_mode == mode
+    )
 
 
 def test_command_stores_what_was_asked_for(sets, files, command, sweeps):
