@@ -19,10 +19,15 @@ def true_js(gap: float) -> float:
     return float(norm.expect(lambda x: math.log(2) - np.logaddexp(0, gap * x - gap**2 / 2)))
 
 
-def estimates(dimensions: int, gap: float, rows: int, seed: int) -> tuple[float, float]:
+def estimates(dimensions: int, gap: float, rows: int, seed: int) -> tuple[gm.Estimate, gm.Estimate]:
     p, q = np.random.default_rng(seed).normal(size=(2, rows, dimensions))
     q[:, 0] += gap
-    return gm.kl_divergence(p, q).value, gm.js_divergence(p, q).value
+    return gm.kl_divergence(p, q), gm.js_divergence(p, q)
+
+
+def summary(runs: tuple[gm.Estimate, ...]) -> str:
+    values, bounds = [run.value for run in runs], sum("bound" in run.settings for run in runs)
+    return f"{'≥ ' * (2 * bounds > len(runs))}{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
 
 
 def main() -> None:
@@ -32,10 +37,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| d | Gap | True KL | Estimate | True JSD | Estimate |\n|---|---|---|---|---|---|")
     for dimensions, gap in CASES:
-        runs = np.array(
-            [estimates(dimensions, gap, arguments.rows, seed) for seed in range(arguments.repeats)]
-        )
-        kl, js = (f"{column.mean():.3f} ± {column.std(ddof=1):.3f}" for column in runs.T)
+        runs = [estimates(dimensions, gap, arguments.rows, seed) for seed in range(arguments.repeats)]
+        kl, js = map(summary, zip(*runs, strict=True))
         print(f"| {dimensions} | {gap} | {gap**2 / 2:g} | {kl} | {true_js(gap):.3f} | {js} |", flush=True)
 
 

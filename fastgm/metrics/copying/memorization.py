@@ -19,6 +19,8 @@ from fastgm.results import Influence
 
 # Effects of leaving a row out overstate the variance. These factors are from `benchmarks/statistics.py`.
 PARTNER_SHRINKAGE, VARIANCE_SHRINKAGE = 0.75, 0.85
+# A reference of version 1 does not say which rows are partners, so their usual part is added.
+WITHOUT_PARTNERS = 1.8
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -240,7 +242,8 @@ def _influence(
     """Of the share of flags. Rows with one nearest training row share its luck, and its partner's."""
     terms = terms_of_mean(flags)
     effects, noise = np.bincount(nearest, terms, count), squares(terms)
-    if partners is not None:
-        changes = changes * PARTNER_SHRINKAGE / len(flags)
-        effects, noise = effects + np.bincount(partners, changes, count), noise + squares(changes)
+    if partners is None:
+        return scaled_influence(effects, noise, WITHOUT_PARTNERS * signal_of(effects, noise), terms)
+    changes = changes * PARTNER_SHRINKAGE / len(flags)
+    effects, noise = effects + np.bincount(partners, changes, count), noise + squares(changes)
     return scaled_influence(effects, noise, VARIANCE_SHRINKAGE * signal_of(effects, noise), terms)

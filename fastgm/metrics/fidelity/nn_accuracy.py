@@ -9,8 +9,11 @@ from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import find_nearest
 from fastgm.engine.tasks.runner import one_pool
 from fastgm.metrics.influence import influence_within, signal_of, squares, terms_of_mean
-from fastgm.metrics.neighbors.balls import own_neighbors, share_of_nearest
+from fastgm.metrics.neighbors.balls import both_searches, own_neighbors, share_of_nearest
 from fastgm.results import Estimate, Influence
+
+# Shared votes act in first order, so should escape the halving that other decisions get.
+SHARED_VOTE_WEIGHT = 1.5
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -62,7 +65,9 @@ def nn_accuracy(real: Samples, generated: Samples) -> NNAccuracy:
     for rows in (real, generated):
         rows.require(2, "the 1-NN accuracy")
     with one_pool():
-        votes = _votes(real, generated), _votes(generated, real)
+        votes = both_searches(
+            real, generated, lambda: _votes(real, generated), lambda: _votes(generated, real)
+        )
     of_real, of_generated = (float(each.right.mean()) for each in votes)
     n, m, influence = len(real), len(generated), _influence(*votes)
     return NNAccuracy(
@@ -93,9 +98,11 @@ def _votes(own: Rows, other: Rows) -> _Votes:
     right = share_of_nearest(own, own, to_own[:, 0], other, to_other[:, 0], within_first=True)
     step, lost = 1 / (2 * len(own)), (right == 0) & (to_other[:, 1] > to_own[:, 0])
     won = np.empty(0, int) if in_own is None else in_own[(right == 1) & (to_own[:, -1] > to_other[:, 0]), 0]
+    # A row with a shared vote has a part in those of the rows that it ties with, which are like its own.
+    shared = (right % 1 > 0) * (1 - right) * (right * step - (1 - right) / (2 * len(other)))
     return _Votes(
         right,
-        step * np.bincount(won, minlength=len(own)),
+        step * np.bincount(won, minlength=len(own)) + SHARED_VOTE_WEIGHT * shared,
         -step * np.bincount(in_other[lost, 0], minlength=len(other)),
         step**2 * float(len(won) + lost.sum()),
     )

@@ -13,18 +13,20 @@ from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.search import count_in_balls
 from fastgm.engine.search.balls import Balls
-from fastgm.engine.tasks.runner import one_pool
+from fastgm.engine.tasks.runner import one_pool, together
 from fastgm.errors import InputError, one_of
 from fastgm.metrics.fidelity import ball_errors
 from fastgm.metrics.fidelity.realism import realism_scores
 from fastgm.metrics.influence import Scores, estimate_of
-from fastgm.metrics.neighbors.balls import Nearest, count_at, own_neighbors
+from fastgm.metrics.neighbors.balls import Nearest, both_searches, count_at, own_neighbors
 from fastgm.metrics.neighbors.nearest import checked_k
 from fastgm.reductions.ball_counts import ON_THE_EDGE, STRICTLY_INSIDE
 from fastgm.results import Influence
 
 SCORES = ("precision", "recall", "density", "coverage")
 TIES = ("inclusive", "strict")
+# The errors take about as long as this many multiply-adds.
+WORK_PER_ROW = 20_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -123,26 +125,30 @@ def prdc(real: Samples, generated: Samples, *, k: int = 5, ties: str = "inclusiv
     tags = ball_errors.random_tags(len(real)), ball_errors.random_tags(len(generated))
     with one_pool():
         # One more neighbour shows which balls have several rows on their edge.
-        nearest = own_neighbors(real, k + 1), own_neighbors(generated, k)
+        nearest = both_searches(
+            real, generated, lambda: own_neighbors(real, k + 1), lambda: own_neighbors(generated, k)
+        )
         radii = [each.squared[:, k - 1] for each in nearest]
         balls = count_in_balls(real, radii[0], generated, radii[1], k=k, tags=tags)
-    of_real, of_generated = (_counted(*each, k, inclusive) for each in zip(balls, nearest, tags, strict=True))
-    edge_weights = np.zeros(len(real))
-    if inclusive and balls[0].members[:, ON_THE_EDGE].any():
-        edge_weights = real.work(EdgeWeights(k)).weights
-    is_precise, is_recalled, is_covered = of_generated.holders > 0, of_real.holders > 0, of_real.members > 0
-    found = {
-        "precision": (float(is_precise.mean()), ball_errors.precision_influence(of_real, of_generated)),
-        "recall": (float(is_recalled.mean()), ball_errors.recall_influence(of_real, of_generated)),
-        "density": _density(*balls, edge_weights, of_real.neighbors, k),
-        "coverage": (float(is_covered.mean()), ball_errors.coverage_influence(of_real, of_generated)),
-    }
+        edge_weights = np.zeros(len(real))
+        if inclusive and balls[0].members[:, ON_THE_EDGE].any():
+            edge_weights = real.work(EdgeWeights(k)).weights
+        sides = [_counted(*each, k, inclusive) for each in zip(balls, nearest, tags, strict=True)]
+        is_precise, is_recalled, is_covered = sides[1].holders > 0, sides[0].holders > 0, sides[0].members > 0
+        scores = together(
+            lambda: (float(is_precise.mean()), ball_errors.precision_influence(*sides)),
+            lambda: (float(is_recalled.mean()), ball_errors.recall_influence(*sides)),
+            lambda: _density(*balls, edge_weights, sides[0].neighbors, k),
+            lambda: (float(is_covered.mean()), ball_errors.coverage_influence(*sides)),
+            work=WORK_PER_ROW * (len(real) + len(generated)),
+        )
+    found = dict(zip(SCORES, scores, strict=True))
     settings = {"k": k, "ties": ties, "n_real": len(real), "n_generated": len(generated)}
     return PRDC(
         **{name: value for name, (value, _) in found.items()},
         estimates={name: estimate_of(name, *each, settings) for name, each in found.items()},
         is_precise=is_precise,
-        ball_counts=of_generated.holders,
+        ball_counts=sides[1].holders,
         is_recalled=is_recalled,
         is_covered=is_covered,
         # Sections, which keep no store alive.
@@ -191,7 +197,11 @@ def _counted(
         each[:, STRICTLY_INSIDE] + each[:, ON_THE_EDGE] * inclusive
         for each in (balls.members, balls.member_tags, balls.holders, balls.holder_tags)
     )
-    return ball_errors.Counted(tags, None if nearest.indices is None else nearest.indices[:, :k], *totals)
+    neighbors = nearest.indices
+    if neighbors is not None:
+        # Copies are all alike, though a search lists the first of them. Each row stands in for its own.
+        neighbors = np.where(nearest.squared[:, :k] == 0, np.arange(len(tags))[:, None], neighbors[:, :k])
+    return ball_errors.Counted(tags, neighbors, *totals)
 
 
 def _density(

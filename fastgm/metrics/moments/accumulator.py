@@ -1,6 +1,5 @@
 """The mean and covariance of a stream of rows, in float64."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
+from fastgm.data.cached import cached_property
 from fastgm.data.matching import matched
 from fastgm.data.work import Work
 from fastgm.engine.tasks.blas import serial_blas
@@ -57,7 +57,7 @@ class MeanAndCovariance(Result):
         with serial_blas():
             return self.factor.T @ self.factor
 
-    @functools.cached_property
+    @cached_property
     @serial_blas()
     def factor(self) -> np.ndarray:
         """F with F.T @ F = covariance. Computed once."""

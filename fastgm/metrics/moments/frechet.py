@@ -14,7 +14,7 @@ from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import is_reference_file
 from fastgm.data.sources import open_together
 from fastgm.engine.tasks.blas import serial_blas
-from fastgm.engine.tasks.runner import together
+from fastgm.engine.tasks.runner import one_pool, together
 from fastgm.errors import InputError
 from fastgm.metrics.moments.accumulator import (
     FactoredMoments,
@@ -33,8 +33,8 @@ from fastgm.results import Estimate
 
 # A reference holds the moments of rows up to this wide, however few they are.
 WIDEST_STORED = 8192
-# With fewer features, starting a thread takes longer than it saves.
-FEWEST_FEATURES_FOR_THREADS = 100
+# Of float64, in the integer multiply-adds that `together` counts.
+MULTIPLY_ADD_COST = 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -90,7 +90,7 @@ def frechet_distance(real: Any, generated: Any) -> FrechetDistance:
     4.0
     """
     sides = _open(real=real, generated=generated)
-    with serial_blas():
+    with serial_blas(), one_pool():
         return _distance(sides)
 
 
@@ -110,7 +110,7 @@ def _distance(sides: list[Rows | MeanAndCovariance]) -> FrechetDistance:
     # Beside a set that needs a covariance, a copy of wide rows is the smaller matrix.
     few_rows = all(len(rows) <= width for rows in sets)
     jobs = [functools.partial(_fit, *pair, few_rows) for pair in zip(sides, layouts, strict=True)]
-    fits = together(*jobs) if width >= FEWEST_FEATURES_FOR_THREADS else [job() for job in jobs]
+    fits = together(*jobs, work=MULTIPLY_ADD_COST * sum(count or width for count in counts) * width**2)
     overlap = overlap_of(fits, width)
     with np.errstate(over="ignore"):
         mean_term = float(np.square(overlap.gap).sum())

@@ -5,6 +5,7 @@ the singular vectors. Leaving the row out changes tr sqrt(S1 S2) by the integral
 log(1 - x) / pi, where x = sum v² / (s² + w²) / n. So one decomposition serves every row.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from fastgm.data.sampling import sample, sample_indices
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import run_tasks, together
 from fastgm.metrics.blocks import block_rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 from fastgm.metrics.moments.overlap import Overlap
@@ -68,7 +69,8 @@ def jackknife(
     if not unit:
         exact = Influence(np.zeros(sizes[0]), np.zeros(sizes[1]), 0.0)
         return Jackknife(exact, 0.0, exact, 0.0)
-    effects = [_effects(sets[side], side, fits, overlap, spectrum) for side in (0, 1)]
+    jobs = (functools.partial(_effects, sets[side], side, fits, overlap, spectrum) for side in (0, 1))
+    effects = together(*jobs, work=min(sizes.sum(), MOST_SAMPLED) * 4.0 * overlap.cross.size)
     # The jackknife counts the variance due to pairs of rows twice, once for each row.
     spreads = np.maximum([each.pair_spread for each in effects], _gaussian_spread(spectrum.values)) / sizes
     twice_counted = 2 * spreads * spreads.sum()

@@ -1,14 +1,18 @@
 """Neighbour searches that several metrics share, and what they do about equal distances."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
+from fastgm.engine.pairs.plan import work
 from fastgm.engine.search import count_in_balls, find_nearest
+from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.runner import together
 from fastgm.reductions.ball_counts import ON_THE_EDGE
 
 # What `prdc` needs by default. Where work is kept, one such search serves every smaller k.
@@ -70,6 +74,12 @@ def two_nearest_of(rows: Rows, indices: np.ndarray) -> Nearest:
     # The first is the row itself or an earlier copy, which then stands in for it.
     others = nearest[:, 1:]
     return Nearest(squared[:, 1:], np.where(others == indices[:, None], nearest[:, :1], others))
+
+
+def both_searches(first: Rows, second: Rows, *searches: Callable[[], Any]) -> list[Any]:
+    """Independent searches of two sets. They run together unless each is better off with all the memory."""
+    fits = 4 * (len(first) + len(second)) * first.width < settings.current().memory_budget
+    return together(*searches, work=work(len(first), len(second), first.width) if fits else 0)
 
 
 def count_at(centres: Rows, squared_radii: np.ndarray, rows: Rows) -> np.ndarray:
