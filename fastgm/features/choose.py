@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from fastgm.data.readers.image_sets import images_and_archives
-from fastgm.data.readers.mixed_tables import column_names
 from fastgm.data.readers.paths import find_files, is_path, is_paths
 from fastgm.data.reading import listing
 from fastgm.data.reference_files import is_reference_file
@@ -20,7 +19,7 @@ from fastgm.features.network_encoder import NetworkEncoder
 from fastgm.features.raw import RawEncoder, RowItems
 from fastgm.features.streams import rereadable as rereadable
 from fastgm.features.tables import TableEncoder, is_named_table
-from fastgm.features.texts import holds_texts, is_table_source, text_column
+from fastgm.features.texts import holds_texts, is_table_source, is_text_column
 
 DEFAULTS = {"rows": "raw", "images": "dinov2-small", "texts": "minilm", "table": "table"}
 NAMES = ("auto", "raw", "table", *MODELS)
@@ -105,7 +104,7 @@ def _kind_of(real: Any) -> Kind:
         is_txt = is_paths(real) and find_files(real)[0][0].suffix.lower() == ".txt"
         if is_txt:
             return "texts" if holds_texts(real) else "rows"
-        return "texts" if len(column_names(real, "real")) == 1 and text_column(real, "real") else "rows"
+        return "texts" if is_text_column(real, "real") else "rows"
     if holds_texts(real):
         return "texts"
     if is_image_list(real) or images_and_archives(real):

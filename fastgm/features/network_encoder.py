@@ -241,7 +241,11 @@ class NetworkEncoder(Encoder):
             with self._loading():
                 _require_device(self.device)
                 place = model.folder or self._weights or (model.repository and download(model.repository))
-                self._loaded[bfloat16] = model.load(place, self.device, bfloat16)
+                network = model.load(place, self.device, bfloat16)
+                # The cache would keep the new weights' features under the old weights' recipe.
+                if self._weights and weights_hash(self._weights) != self._own_recipe["weights"]:
+                    raise InputError(f"{self._weights} has changed since the real set was encoded")
+                self._loaded[bfloat16] = network
         return self._loaded[bfloat16]
 
     @contextmanager

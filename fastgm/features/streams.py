@@ -11,13 +11,16 @@ from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import is_path
 from fastgm.errors import InputError
 from fastgm.features.images import is_pillow_image
-from fastgm.features.texts import is_text_list, only_text_field, strings_of
+from fastgm.features.texts import is_text_list, only_text_field, strings_of, unlike_paths
 
 
 def rereadable(source: Any, name: str) -> Any:
-    """`source`, or if it is an iterator or a data loader, what one reading of it gives."""
+    """`source`, or if it is an iterator or a data loader, what one reading of it gives.
+
+    A list of texts becomes an array, so that nothing later takes it for a list of paths.
+    """
     if not is_stream(source) or hasattr(source, "to_pylist"):
-        return source
+        return unlike_paths(source)
     batches = iter(source)
     first = list(itertools.islice(batches, 1))
     stream = _Resumed(itertools.chain(first, batches), source)
@@ -28,7 +31,7 @@ def rereadable(source: Any, name: str) -> Any:
         if (found := objects_in(batch, name)) is None and not is_empty(batch):
             raise InputError(f"the batches of {name} are not all of one kind")
         objects += found or []
-    return objects
+    return unlike_paths(objects)
 
 
 class _Resumed:

@@ -14,7 +14,7 @@ import numpy as np
 from fastgm.data.readers.archives import ARCHIVE_SUFFIXES
 from fastgm.data.readers.cells import is_word
 from fastgm.data.readers.image_sets import IMAGE_SUFFIXES, images_and_archives
-from fastgm.data.readers.mixed_tables import column_values, is_mixed_table, open_shards
+from fastgm.data.readers.mixed_tables import column_names, column_values, is_mixed_table, open_shards
 from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import FORMATS, is_path, is_paths, natural_order, note_files, split_selector
 from fastgm.data.reading import listing, reading
@@ -97,6 +97,10 @@ def is_text_list(source: Any) -> bool:
     if getattr(getattr(source, "dtype", None), "kind", "O") in "biuf":
         return False
     return any(isinstance(value, str) for value in strings_of(source[:SAMPLED_LINES]))
+
+
+def unlike_paths(source: Any) -> Any:
+    return np.array(source, object) if is_paths(source) and not _names_files(source) else source
 
 
 def strings_of(values: Any) -> list[Any]:
@@ -235,7 +239,14 @@ def is_table_source(source: Any) -> bool:
     return not is_reference_file(source) and is_mixed_table(source)
 
 
-def text_column(source: Any, name: str) -> str | None:
+def is_text_column(source: Any, name: str) -> bool:
+    """Whether `source` is a table of one column, which holds words."""
+    return (
+        is_table_source(source) and len(column_names(source, name)) == 1 and bool(_text_column(source, name))
+    )
+
+
+def _text_column(source: Any, name: str) -> str | None:
     """A table's column called "text", or else its only column of words. None if it holds only numbers."""
     shard = open_shards(source, name)[0]
     if shard.vectors or not shard.is_named:
@@ -250,7 +261,7 @@ def text_column(source: Any, name: str) -> str | None:
 
 
 def _read_table(source: Any, name: str) -> TextItems | None:
-    if not is_table_source(source) or (column := text_column(source, name)) is None:
+    if not is_table_source(source) or (column := _text_column(source, name)) is None:
         return None
     texts = column_values(source, name, column)
     return TextItems(name, [(f"row {{}} of {name}", range(len(texts)), texts)])

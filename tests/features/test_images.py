@@ -223,3 +223,32 @@ def test_without_the_extra_the_error_says_what_to_do(folder, monkeypatch):
 def test_importing_needs_no_framework():
     code = "import sys, fastgm.features.extract; sys.exit(bool({'torch', 'transformers'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_evaluate_takes_an_adm_reference_and_adm_samples(encoded, images, tmp_path, capsys):
+    real, generated = tmp_path / "real.npz", tmp_path / "generated.npz"
+    np.savez(real, images, mu=np.ones(3), sigma=np.eye(3))
+    np.savez(generated, 255 - images, np.arange(10))
+    assert (
+        main(
+            [
+                "evaluate",
+                str(real),
+                str(generated),
+                "--features",
+                "inception",
+                "-k",
+                "3",
+                "-o",
+                f"{tmp_path}/r.json",
+            ]
+        )
+        == 0
+    )
+    report, features = gm.Report.load(tmp_path / "r.json"), 255.0 - images[:, 0, 0]
+    assert report["frechet"].value == pytest.approx(
+        gm.frechet_distance((np.ones(3), np.eye(3)), features).value
+    )
+    assert report["recall"].value == gm.prdc(images[:, 0, 0], features, k=3).recall
+    with pytest.raises(gm.InputError, match="dinov2-small has no classifier"):
+        gm.evaluate(real, generated, metrics="inception")

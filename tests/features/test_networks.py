@@ -66,7 +66,7 @@ def test_local_weights_are_part_of_the_recipe(tmp_path, images, monkeypatch):
     )
     transformers.Dinov2Model(config).save_pretrained(tmp_path)
     first = gm.extract_features(images[:5], "dinov2-small", weights=tmp_path)
-    state = choose_encoder(images, weights=tmp_path).state()
+    state = (waiting := choose_encoder(images, weights=tmp_path)).state()
     assert str(tmp_path) not in str(state.settings["recipe"])
     with monkeypatch.context() as patch:
         # A copy gets the same bits, whatever else is in its batch.
@@ -78,6 +78,8 @@ def test_local_weights_are_part_of_the_recipe(tmp_path, images, monkeypatch):
     assert errors(gm.extract_features(images[:1], weights=tmp_path), first[:1]) > 0.1
     with pytest.raises(gm.InputError, match="pass the same features and weights"):
         restore_encoder(state).open(images, "generated")
+    with pytest.raises(gm.InputError, match="has changed since"):
+        waiting.encode(waiting.open(images, "generated"))
     with pytest.raises(gm.InputError, match="not a DINOv2 of width 768"):
         gm.extract_features(images, "dinov2-base", weights=tmp_path)
     with pytest.raises(gm.InputError, match="device 'gpu' cannot be used"):

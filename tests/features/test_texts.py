@@ -91,3 +91,20 @@ def test_a_misspelt_path_does_not_make_a_list_into_texts(tmp_path):
         with pytest.raises(gm.InputError, match="no file matches"):
             gm.extract_features(source)
     assert texts_of([".", "*"], texts=True) == [".", "*"]
+
+
+def test_a_reference_of_texts_keeps_their_features_and_not_the_texts(tmp_path, encoded):
+    real, generated = ([f"{word} " * count for count in range(1, 30)] for word in ("secret", "other"))
+    gm.Reference(real, metrics="frechet").save(path := tmp_path / "reference.npz")
+    assert not any("secret".encode(encoding) in path.read_bytes() for encoding in ("utf-8", "utf-32-le"))
+    expected = gm.frechet_distance(gm.extract_features(real), gm.extract_features(generated)).value
+    evaluator = gm.Evaluator(path, metrics="frechet", findings=False)
+    assert evaluator.score(generated)["frechet"].value == pytest.approx(expected)
+    evaluator.update(generated[:9]).update(generated[9:])
+    assert evaluator.compute()["frechet"].value == pytest.approx(expected)
+
+
+def test_a_function_gets_a_column_as_strings(tmp_path):
+    (tmp_path / "a.csv").write_text("score,reply\n1,a cat\n2,two dogs\n")
+    lengths = gm.extract_features(f"{tmp_path}/a.csv:reply", lambda texts: [len(text) for text in texts])
+    assert lengths.tolist() == [[5], [8]]
