@@ -293,3 +293,21 @@ def test_streams_refuse_what_does_not_fit(rng):
         with pytest.raises(gm.InputError, match=message):
             call()
     assert total.compute().settings["n_x"] == 1000
+
+
+@pytest.mark.parametrize("kernel", [None, gm.Polynomial(), gm.Laplace([1, 2])])
+@pytest.mark.parametrize("cut", [0, 300, 1500])
+@pytest.mark.parametrize(("stream", "estimator", "options"), STREAMS)
+def test_streams_reset_skip_empty_batches_and_save_as_arrays(
+    stream, estimator, options, cut, kernel, tmp_path, rng
+):
+    x, y = rng.normal(size=(2, 2100, 2))
+    total = stream(kernel=kernel, **options).update(9 * y, x).reset().update(x[:cut], y[: cut * 3 // 4])
+    np.savez(tmp_path / "state.npz", **total.update([], x[:0]).state_dict())
+    with np.load(tmp_path / "state.npz") as state:
+        loaded = stream(kernel=kernel, **options).load_state_dict(state)
+        with pytest.raises(gm.InputError, match="with these arguments"):
+            stream(kernel=gm.Energy(), **options).load_state_dict(state)
+    found = loaded.update(x[cut:], []).update([], y[cut * 3 // 4 :]).compute()
+    expected = stream(kernel=kernel, **options).update(x, y).compute()
+    assert found.value == pytest.approx(expected.value, rel=1e-10) and found.settings == expected.settings

@@ -1,5 +1,6 @@
 """Fills in what a kernel leaves to the data: the median bandwidth, and the polynomial's gamma."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastgm.kernels import Gaussian, Kernel
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
 
-MEDIAN_ROWS = 1000
+MEDIAN_ROWS, MOST_BANDWIDTHS = 1000, 10
 # The squares of smaller kernel values underflow, and with them the standard error.
 NEGLIGIBLE = 1e-150
 
@@ -31,12 +32,34 @@ class MedianDistance(Work[Median]):
         return Median(np.array(_median(rows)))
 
 
+class Bandwidths(NamedTuple):
+    sigmas: np.ndarray
+
+
+class ManyBandwidths(Work[Bandwidths]):
+    """Doublings from well inside the distance between near neighbours up to twice the median distance."""
+
+    name, version, result = "bandwidths", 1, Bandwidths
+
+    def compute(self, rows: Rows) -> Bandwidths:
+        squared = positive_squared_distances(rows)
+        if not len(squared):
+            return Bandwidths(np.ones(1))
+        near, median = np.sqrt(np.quantile(squared, [0.002, 0.5]))
+        narrowest, widest = near / 3, 2 * median
+        count = min(round(math.log2(widest) - math.log2(narrowest)) + 1, MOST_BANDWIDTHS)
+        return Bandwidths(np.geomspace(narrowest, widest, count))
+
+
+def checked_kernel(kernel: Kernel | None) -> Kernel:
+    if not isinstance(kernel, Kernel | None):
+        raise InputError(f"kernel must be a kernel such as fastgm.Gaussian(2.0), not {kernel!r}")
+    return kernel or Gaussian()
+
+
 def resolve_kernel(kernel: Kernel | None, reference: Rows, other: Rows | None = None) -> Kernel:
     """The median comes from `reference` alone where it can, so that all models share a kernel."""
-    kernel = Gaussian() if kernel is None else kernel
-    if not isinstance(kernel, Kernel):
-        raise InputError(f"kernel must be a kernel such as fastgm.Gaussian(2.0), not {kernel!r}")
-    return kernel.resolved(
+    return checked_kernel(kernel).resolved(
         reference.width,
         lambda: (
             float(reference.work(MedianDistance()).value) or _pooled_median(reference, other or reference)
