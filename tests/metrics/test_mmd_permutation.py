@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,8 @@ from scipy import stats
 
 import fastgm as gm
 from fastgm.data import ArrayRows
-from fastgm.metrics.mmd import relabel
+from fastgm.data.sample_sets import SampleSet
+from fastgm.metrics.mmd import drift, permutation, relabel
 from tests import naive
 from tests.hard_inputs import hard_pair
 
@@ -135,3 +138,53 @@ def test_the_precision_does_not_move_the_p_value(name, kernel, estimator):
             found.append(gm.mmd_test(x, y, kernel=kernel, n_resamples=99, estimator=estimator))
     assert found[0].pvalue == pytest.approx(found[1].pvalue, abs=0.0201)
     assert np.corrcoef(found[0].null_distribution, found[1].null_distribution)[0, 1] > 0.999
+
+
+@pytest.fixture
+def small_auto(monkeypatch):
+    for name, value in [("AUTO_FULL_ROWS", 40), ("AUTO_PAIRS", 600), ("AUTO_PAIRS_PER_ROW", 1)]:
+        monkeypatch.setattr(permutation, name, value)
+
+
+def test_auto_is_the_full_test_on_small_sets(rng):
+    x, y = rng.normal(size=(2, 300, 3))
+    found, full = (gm.mmd_test(x, y, estimator=name, n_resamples=99) for name in ("auto", "unbiased"))
+    assert (found.pvalue, found.statistic) == (full.pvalue, full.statistic)
+
+
+@pytest.mark.parametrize(("n", "m"), [(40, 40), (200, 12)])
+def test_auto_has_uniform_p_values_in_blocks(small_auto, n, m, rng):
+    points = rng.normal(size=(30, 2))
+    draws = ([points[np.sort(rng.integers(30, size=count))] for count in (n, m)] for _ in range(100))
+    tests = [gm.mmd_test(x, y, estimator="auto", n_resamples=299, rng=rng) for x, y in draws]
+    assert tests[0].settings["blocks"] > 1
+    assert stats.kstest([test.pvalue for test in tests], "uniform").pvalue > 0.01
+
+
+def test_auto_finds_a_difference_on_a_fine_scale(rng):
+    x, y = rng.normal(size=(2, 6000, 2))
+    y[:, 1] = 0.4 * y[:, 0] + np.sqrt(0.84) * y[:, 1]
+    found = gm.mmd_test(*(rows + 10 * rng.integers(3, size=rows.shape) for rows in (x, y)), estimator="auto")
+    assert found.pvalue == 0.001 and found.settings["blocks"] > 1
+
+
+@pytest.mark.parametrize("kernel", [gm.Gaussian([1, 2]), gm.Polynomial(), gm.Energy()])
+def test_a_window_has_the_null_distribution_of_the_full_test(kernel, monkeypatch, rng):
+    monkeypatch.setattr(drift, "REFERENCE_ROWS_PER_WINDOW_ROW", 1)
+    monkeypatch.setattr(drift, "SIZE_STEP", 4)
+    x, y = rng.normal(size=(5, 2)), rng.normal(1, size=(3, 2))
+    labels = np.array([np.isin(range(8), subset) for subset in itertools.combinations(range(8), 5)])
+    exact = naive_statistics(x, y, kernel, labels)
+    found = gm.mmd_test(SampleSet(ArrayRows("x", x)), y, kernel=kernel, n_resamples=1500)
+    gaps = np.abs(found.null_distribution[:, None] - exact)
+    assert found.statistic == pytest.approx(exact[0], abs=1e-12) and gaps.min(axis=1).max() < 1e-12
+    assert stats.chisquare(np.bincount(gaps.argmin(axis=1), minlength=56)).pvalue > 0.001
+
+
+def test_windows_share_the_references_work_at_the_right_level(rng):
+    reference = gm.Reference(rng.normal(size=(600, 4)))
+    assert gm.mmd_test(reference, rng.normal(1, size=(20, 4)), n_resamples=199).pvalue == 0.005
+    stored = dict(reference.store.entries)
+    windows = (rng.normal(size=(rng.integers(17, 30), 4)) for _ in range(200))
+    pvalues = [gm.mmd_test(window, reference, n_resamples=199, rng=rng).pvalue for window in windows]
+    assert stats.kstest(pvalues, "uniform").pvalue > 0.01 and reference.store.entries.keys() == stored.keys()

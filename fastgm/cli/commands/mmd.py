@@ -55,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
         # Whoever avoids the quadratic estimator cannot wait for the quadratic test either.
         if arguments.estimator in ("linear", "block", "anytime"):
             options["estimator"] = "block"
+        elif arguments.estimator == "auto":
+            options["estimator"] = "auto"
         test = gm.mmd_test(x, y, kernel=kernel if arguments.metric == "mmd" else result.kernel, **options)
         extras |= {"pvalue": test.pvalue, "test": test}
     if arguments.witness is not None:

@@ -16,7 +16,25 @@ def kernel_sum(
 ) -> np.ndarray:
     """Σ_j k(query, data_j) weights_j for each query, in float64.
 
-    weights: one for each row of `data`, or a matrix of them; by default all are 1.
+    Parameters
+    ----------
+    queries, data : samples
+        Rows of one width.
+    kernel : Kernel, optional
+        By default a Gaussian whose sigma is the median distance within `data`.
+    weights : array, optional
+        One for each row of `data`, or a matrix of them; by default all are 1.
+
+    Returns
+    -------
+    ndarray
+        One sum for each query and column of weights, within 1e-4 of the sum of the terms' magnitudes.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.kernel_sum([0, 1], [2, 4], gm.Energy(), weights=[1, 10]).tolist()
+    [-42.0, -31.0]
     """
     queries, data = matching_rows(queries=queries, data=data)
     given = as_rows(np.ones(len(data)) if weights is None else weights, "weights")

@@ -33,7 +33,15 @@ UNIT_LENGTH_SLACK = 2e-3
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SubsetKID(MMD):
-    # The spread of the subsets' values, which papers print after ±. It is no standard error.
+    """KID as the mean over subsets. `subset_std`, which papers print after ±, is no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.kid([0, 0, 0], [1, 1, 1], subsets=3, subset_size=2).subset_std
+    0.0
+    """
+
     subset_std: float
 
 
@@ -158,7 +166,7 @@ def _unit_length(rows: Rows) -> Rows:
 
 
 def energy_distance(x: Samples, y: Samples, **options: Any) -> MMD:
-    """2 E|x - y| - E|x - x'| - E|y - y'|, with no square root.
+    """2 E‖x - y‖ - E‖x - x'‖ - E‖y - y'‖, with no square root.
 
     Parameters
     ----------

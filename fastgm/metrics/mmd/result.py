@@ -14,7 +14,24 @@ from fastgm.results import Estimate, Influence, jsonable
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MMD(Estimate):
-    """`value` is for the sum of the kernel's bandwidths, and `per_sigma` for each."""
+    """An estimate of MMD², with its standard error.
+
+    Attributes
+    ----------
+    value, stderr : float
+        For the sum of the kernel's bandwidths.
+    per_sigma, per_sigma_stderr : ndarray
+        For each bandwidth.
+    kernel, sigma
+        The kernel used and its bandwidth, with any median filled in.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> found = gm.mmd2([0, 0], [2, 2], kernel=gm.Gaussian([1, 2]))
+    >>> found.sigma, found.per_sigma.round(2).tolist()
+    ((1.0, 2.0), [1.73, 0.79])
+    """
 
     per_sigma: np.ndarray
     per_sigma_stderr: np.ndarray

@@ -19,11 +19,24 @@ from fastgm.results import Result
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class WitnessRows(Result):
-    """The witness function at every row of x and of y, and the rows at its extremes."""
+    """The witness function at every row of x and of y, and the rows at its extremes.
+
+    Attributes
+    ----------
+    at_x, at_y : ndarray
+        Its values.
+    missing, excess : ndarray
+        Rows of x where y has too little mass, and rows of y where it has too much; the clearest first.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mmd_witness_rows([0, 0, 9, 9], [0, 0, 0], count=2).missing.tolist()
+    [2, 3]
+    """
 
     at_x: np.ndarray
     at_y: np.ndarray
-    # Rows of x where y has too little mass, and rows of y where it has too much; the clearest first.
     missing: np.ndarray
     excess: np.ndarray
 
@@ -39,7 +52,28 @@ class WitnessRows(Result):
 
 
 def mmd_witness(x: Samples, y: Samples, points: Samples, *, kernel: Kernel | None = None) -> np.ndarray:
-    """mean k(t, x) - mean k(t, y) at each point t. It is positive where y has too little mass."""
+    """mean k(t, x) - mean k(t, y) at each point t. It is positive where y has too little mass.
+
+    Parameters
+    ----------
+    x, y : samples
+        The two sets.
+    points : samples
+        Where to evaluate it.
+    kernel : Kernel, optional
+        As for `mmd2`.
+
+    Returns
+    -------
+    ndarray
+        One value for each point.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mmd_witness([0], [4], [0, 2, 4], kernel=gm.Energy()).tolist()
+    [4.0, 0.0, -4.0]
+    """
     x, y, points = matching_rows(x=x, y=y, points=points)
     kernel = resolve_kernel(kernel, x, y)
     weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
@@ -49,7 +83,27 @@ def mmd_witness(x: Samples, y: Samples, points: Samples, *, kernel: Kernel | Non
 
 
 def mmd_witness_rows(x: Samples, y: Samples, *, kernel: Kernel | None = None, count: int = 10) -> WitnessRows:
-    """The `count` rows of each set that show the difference most. A row is left out of its own mean."""
+    """The `count` rows of each set that show the difference most. A row is left out of its own mean.
+
+    Parameters
+    ----------
+    x, y : samples
+        The two sets.
+    kernel : Kernel, optional
+        As for `mmd2`.
+    count : int
+        How many rows of each set to list.
+
+    Returns
+    -------
+    WitnessRows
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mmd_witness_rows([0, 1, 2], [0, 9, 9, 9], count=2).excess.tolist()
+    [1, 2]
+    """
     count = whole_number("count", count)
     x, y = two_samples(x=x, y=y)
     kernel = resolve_kernel(kernel, x, y)
