@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import uuid
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,9 @@ from typing import IO
 from fastgm.data.file_guard import Destination, note_destination, note_written, one_run, same_file
 from fastgm.data.readers.paths import is_path, is_paths, note_source
 from fastgm.errors import InputError, WriteError
+
+if sys.platform != "win32":
+    import fcntl
 
 
 @dataclass(frozen=True)
@@ -103,11 +107,18 @@ class Output:
             file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
     def append(self, line: str) -> None:
-        """Add to a log. A line that does not fit is taken back whole."""
-        with _naming(self.name), self.path.open("ab", buffering=0) as file:
+        """Add to a log that other jobs may share. A line that does not fit is taken back whole."""
+        with _naming(self.name), self.path.open("a+b", buffering=0) as file:
+            if sys.platform != "win32":
+                with suppress(OSError):  # Some file systems have no locks. Closing releases it.
+                    fcntl.flock(file, fcntl.LOCK_EX)
             content = line.encode(errors="backslashreplace")
-            if (written := file.write(content)) < len(content):
-                file.truncate(file.tell() - written)
+            if size := file.seek(0, os.SEEK_END):
+                file.seek(size - 1)
+                # A job that was killed may have left half a line.
+                content = content if file.read(1) == b"\n" else b"\n" + content
+            if file.write(content) < len(content):
+                file.truncate(size)
                 raise OSError("there is no room for another line")
         note_written(self._destination)
 

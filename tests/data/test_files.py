@@ -74,6 +74,15 @@ def test_numpy_layouts(rng, path, dtype, order):
     assert_rows(path, x)
 
 
+@pytest.mark.parametrize("path", ["stored.npz", "compressed.npz"])
+def test_a_flipped_bit_in_an_npz_is_found(folder, rng, path):
+    WRITERS[path](path, rng.normal(size=(5000, 3)))
+    content = bytearray((folder / path).read_bytes())
+    content[len(content) // 2] ^= 1
+    (folder / path).write_bytes(content)
+    assert_refused(path, "corrupt|CRC|decompress")
+
+
 def test_reading_a_native_npy_copies_nothing():
     np.save("x.npy", np.ones((1000, 100)))
     rows = as_rows("x.npy", "x")

@@ -52,7 +52,7 @@ def test_an_output_may_lie_beside_inputs_that_ignore_it(source, path):
 
 
 def test_a_run_knows_its_inputs_in_either_order():
-    gm.Reference.unprepared("shards").save("reference.npz")
+    gm.Reference("shards", metrics="frechet", baseline=False, findings=False).save("reference.npz")
     with one_run(), pytest.raises(gm.InputError, match="also an input"):
         as_rows("reference.npz", "real")
         Output("hard.npy", ARRAY)

@@ -4,9 +4,10 @@ import itertools
 import operator
 import struct
 import zipfile
+import zlib
 from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from fastgm.data.readers.decoded import DecodedRows, rows_per_block, spill
 from fastgm.data.readers.mapped import FileLayout, MappedRows
+from fastgm.data.readers.pages import map_file
 from fastgm.data.readers.stored_moments import is_mean_and_covariance, moment_keys
 from fastgm.data.reading import choose_key
 from fastgm.data.rows import Rows, check_samples, is_real
@@ -22,6 +24,8 @@ from fastgm.errors import InputError
 # A zip member's local header ends with the lengths of the two fields that precede its data.
 LOCAL_HEADER = struct.Struct("<26xHH")
 DEFLATE_MAX_RATIO = 1032
+# A larger member is mapped unchecked, like a .npy file, since a run may read only a sample of it.
+MOST_CHECKED_BYTES = 2**30
 
 
 def open_npy(path: Path, key: str | None) -> Rows:
@@ -46,8 +50,14 @@ def open_npz(path: Path, key: str | None) -> Rows:
     with path.open("rb") as file:
         file.seek(member.header_offset)
         lengths = LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))
-        layout = replace(layout, offset=file.tell() + sum(lengths) + layout.offset)
-    layout.require_within(path.stat().st_size, name)
+        start = file.tell() + sum(lengths)
+    layout, status = replace(layout, offset=start + layout.offset), path.stat()
+    layout.require_within(status.st_size, name)
+    # A saved reference's rows have a fingerprint, which is quicker.
+    if member.file_size <= MOST_CHECKED_BYTES and "fastgm_reference" not in layouts:
+        version = status.st_ino, status.st_ctime_ns
+        if _checksum(path.absolute(), start, member.file_size, version) != member.CRC:
+            raise InputError(f"{name} is corrupt: its values do not match their checksum")
     return MappedRows(name, path, layout)
 
 
@@ -83,6 +93,13 @@ def npz_moments(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray] | 
     if not all(is_real(moment.dtype) and np.isfinite(moment).all() for moment in (mean, covariance)):
         raise InputError(f"{path} has moments that are not finite real numbers")
     return mean.astype(np.float64), covariance.astype(np.float64)
+
+
+@lru_cache(maxsize=64)
+def _checksum(path: Path, start: int, size: int, version: tuple[int, int]) -> int:
+    """`version` only keys the cache, as one run may open a file several times."""
+    with path.open("rb") as file:
+        return zlib.crc32(map_file(file, path.stat().st_size)[start : start + size].data)
 
 
 def _header(file: IO[bytes]) -> FileLayout:
