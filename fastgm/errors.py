@@ -10,7 +10,15 @@ if TYPE_CHECKING:
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the argument or file, the row and the cause."""
+    """Bad input. The message is one printable line that names the argument or file, the row and the cause.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.vendi_score([[1, 2], [3]])
+    Traceback (most recent call last):
+    fastgm.errors.InputError: samples is ragged: row 1 has shape (1,) but row 0 has (2,)
+    """
 
     def __str__(self) -> str:
         return printable(super().__str__())

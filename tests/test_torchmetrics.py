@@ -1,5 +1,7 @@
+import doctest
 import json
 import multiprocessing
+import pickle
 import sys
 
 import numpy as np
@@ -37,10 +39,15 @@ def test_epochs_in_a_collection():
         collection.reset()
 
 
-def test_beside_other_metrics():
+def test_the_docstring_s_example():
+    failed, tried = doctest.testmod(sys.modules[EvaluatorMetric.__module__])
+    assert tried and not failed
+
+
+def test_beside_other_metrics_and_through_a_pickle():
     collection = torchmetrics.MetricCollection([EvaluatorMetric(REAL, **OPTIONS), torchmetrics.MaxMetric()])
     collection.update(torch.tensor(GENERATED))
-    scores = plain(collection.compute())
+    scores = plain(pickle.loads(pickle.dumps(collection)).compute())
     assert scores.pop("MaxMetric") == pytest.approx(GENERATED.max())
     assert scores == expected(GENERATED)
 

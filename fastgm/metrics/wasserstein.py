@@ -43,6 +43,12 @@ class SlicedWasserstein(Estimate):
         The error that comes from drawing only so many directions. `stderr` holds them fixed.
     per_projection : ndarray
         The squared Wasserstein distance along each direction.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.sliced_wasserstein([[0, 0]], [[3, 4]], projections=[[1, 0], [0, 1]]).per_projection.tolist()
+    [9.0, 16.0]
     """
 
     mind: Estimate

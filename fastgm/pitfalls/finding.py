@@ -13,7 +13,16 @@ Table = dict[str, dict[str, float]]
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Finding(Result):
-    """`tables[title][row][column]` is a number. `advice` says what to do instead."""
+    """What an experiment shows.
+
+    Attributes
+    ----------
+    title : str
+    tables : dict
+        `tables[title][row][column]` is a number.
+    advice : str
+        What to do instead.
+    """
 
     title: str
     tables: dict[str, Table]

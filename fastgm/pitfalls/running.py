@@ -32,12 +32,33 @@ def run(
     quick: bool = False,
     rng: Any = 0,
 ) -> Finding:
-    """Run one of `NAMES`, on generated data unless `data` is given.
+    """Run one experiment on how a metric misleads.
 
-    data: samples, or an .npz with the arrays train and test, and perhaps train_labels and test_labels.
-    test: held-out rows. By default those of the .npz, or else a random sixth of `data`.
-    out: a folder in which to draw NAME.png, which needs matplotlib.
-    quick: generate fewer samples. All of `data` is still used.
+    Parameters
+    ----------
+    name : str
+        One of `NAMES`.
+    data : samples, optional
+        Or an .npz with the arrays train and test, and perhaps train_labels and test_labels.
+        By default the data is generated.
+    test : samples, optional
+        Held-out rows. By default those of the .npz, or else a random sixth of `data`.
+    out : path, optional
+        A folder in which to draw NAME.png, which needs matplotlib.
+    quick : bool
+        Generate fewer samples. All of `data` is still used.
+    rng : int or numpy.random.Generator
+
+    Returns
+    -------
+    Finding
+        Its `tables`, `advice` and `figure()`.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.pitfalls.run("discrete", quick=True).settings["data"]
+    'generated'
     """
     experiment, rng = EXPERIMENTS[one_of("name", name, NAMES)], generator(rng)
     if data is None and test is not None:

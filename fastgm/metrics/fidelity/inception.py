@@ -18,7 +18,23 @@ SUM_TOLERANCE = 0.01  # Probabilities stored as bfloat16 miss 1 by up to 0.004.
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class InceptionScore(Estimate):
-    """The mean over splits. `std` is their spread, as papers print it; `unsplit` scores all rows at once."""
+    """The result of `inception_score`. Its value is the mean over splits.
+
+    Attributes
+    ----------
+    std : float
+        The spread of `per_split`, as papers print it.
+    unsplit : float
+        The score of all rows at once.
+    per_split : ndarray
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastgm as gm
+    >>> round(gm.inception_score(np.eye(4).repeat(5, axis=0)).unsplit, 9)
+    4.0
+    """
 
     std: float
     unsplit: float
@@ -28,12 +44,32 @@ class InceptionScore(Estimate):
 def inception_score(
     predictions: Samples, *, kind: str = "auto", splits: int = 10, shuffle: bool = True, rng: Any = 0
 ) -> InceptionScore:
-    """exp(mean_i KL(p_i, mean_j p_j)) within each of `splits` parts of the rows, averaged.
+    """The Inception Score: exp(mean_i KL(p_i ‖ mean_j p_j)) within each split of the rows, averaged.
 
-    predictions: one row of class logits or probabilities per generated sample.
-    kind: "logits", "probabilities", or "auto", which takes any negative value to mean logits.
-    shuffle: deal rows to splits at random. Consecutive splits of class-sorted rows would each hold
-        one class and score about 1. False gives the original code's consecutive splits.
+    Parameters
+    ----------
+    predictions : samples
+        One row of class logits or probabilities for each generated sample.
+    kind : {"auto", "logits", "probabilities"}
+        "auto" takes any negative value to mean logits.
+    splits : int
+    shuffle : bool
+        Deal rows to splits at random. Consecutive splits of class-sorted rows would each hold one
+        class and score about 1. False gives the original code's consecutive splits.
+    rng : int or numpy.random.Generator
+        For shuffling.
+
+    Returns
+    -------
+    InceptionScore
+        The mean over splits, with `std`, `unsplit` and `per_split`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastgm as gm
+    >>> round(gm.inception_score(np.eye(4).repeat(5, axis=0), splits=1).value, 9)
+    4.0
     """
     kind = one_of("kind", kind, ("auto", "logits", "probabilities"))
     splits = whole_number("splits", splits)

@@ -42,6 +42,12 @@ class Mauve(Estimate):
         Each set's share of rows in each cell.
     divergence_curve : ndarray of shape (27, 2)
         The points (exp(-5 KL(Q‖R)), exp(-5 KL(P‖R))), from (1, 0) to (0, 1). `value` is the area below.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> gm.mauve([[1, 0], [1, 0]], [[1, 0], [0, 1]]).divergence_curve.shape
+    (27, 2)
     """
 
     real_histogram: np.ndarray

@@ -15,7 +15,23 @@ from fastgm.results import Result
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ImageMatches(Result):
-    """One entry of each array per query. `copy_share` is the mean of `is_copy`."""
+    """What a search among images found. Each array has one entry for each query.
+
+    Attributes
+    ----------
+    copy_share : float
+        The mean of `is_copy`.
+    is_copy, indices, distances : ndarray
+        Whether the query is a copy, and of which image of the data, at what distance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastgm as gm
+    >>> data = np.random.default_rng(0).random((20, 12, 12))
+    >>> gm.image_neighbors(data[[7]], data).is_copy.tolist()
+    [True]
+    """
 
     copy_share: float
     is_copy: np.ndarray

@@ -51,11 +51,34 @@ def patch_neighbors(
     The distance is sqrt(Σ r²) over a query's patches: the Euclidean distance to the best collage.
     Where `patch_size` does not divide a side, the last patch overlaps the one before it.
 
-    stride: search only every so many positions of the data, which is stride² times less work.
-    threshold: a patch is copied if its nearest match is within this share of the distance to its tenth,
-        or if two patches beside it continue the same piece of the same image. Nearly blank patches
-        never count. A query is a copy if a quarter of its patches are.
-    shape, channels: as for `image_neighbors`.
+    Parameters
+    ----------
+    queries, data : samples
+        Images of one size.
+    patch_size : int
+        A square's side, in pixels.
+    stride : int
+        Search only every so many positions of the data, which is stride² times less work.
+    threshold : float
+        A patch is copied if its nearest match is within this share of the distance to its tenth, or if
+        two patches beside it continue the same piece of the same image. Nearly blank patches never
+        count. A query is a copy if a quarter of its patches are.
+    flips, shape, channels
+        As for `image_neighbors`.
+
+    Returns
+    -------
+    PatchNeighbors
+        For each query `is_copy` and `copied_shares`, and for each patch its source.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastgm as gm
+    >>> data = np.random.default_rng(0).random((20, 8, 8))
+    >>> collage = np.vstack([data[3, :4], data[9, 4:]])
+    >>> gm.patch_neighbors(collage[None], data, patch_size=4).patch_indices.tolist()
+    [[[3, 3], [9, 9]]]
     """
     size, stride = whole_number("patch_size", patch_size, at_least=2), whole_number("stride", stride)
     threshold = positive_number("threshold", threshold)

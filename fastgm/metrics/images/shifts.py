@@ -40,10 +40,35 @@ def image_neighbors(
     The distance is Euclidean, over the query without a border of `max_shift` pixels. Whatever a
     shift brought in at the edge therefore plays no part. Equal distances go to the lower index.
 
-    threshold: a query is a copy if its distance is at most this share of the match's spacing, which
-        is the match's own distance to its tenth neighbour in `data`, and at least half its contrast.
-    shape: of one image, such as (28, 28), for flat rows.
-    channels: "first" or "last". By default, whichever of those axes has at most 4 entries.
+    Parameters
+    ----------
+    queries, data : samples
+        Images of one size.
+    max_shift : int
+        In pixels, along each axis.
+    flips : bool
+        Whether to search mirror images too.
+    threshold : float
+        A query is a copy if its distance is at most this share of the match's spacing, which is the
+        match's own distance to its tenth neighbour in `data`, and at least half its contrast.
+    shape : tuple of int, optional
+        Of one image, such as (28, 28), for flat rows.
+    channels : {"first", "last"}, optional
+        By default, whichever of those axes has at most 4 entries.
+
+    Returns
+    -------
+    ImageNeighbors
+        For each query `indices`, `distances`, `shifts`, `flipped`, `ratios` and `is_copy`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastgm as gm
+    >>> data = np.random.default_rng(0).random((20, 12, 12))
+    >>> found = gm.image_neighbors(np.roll(data[[7]], 2, axis=2), data, max_shift=2)
+    >>> found.indices.tolist(), found.shifts.tolist(), found.copy_share
+    ([7], [[0, 2]], 1.0)
     """
     margin, threshold = (
         whole_number("max_shift", max_shift, at_least=0),

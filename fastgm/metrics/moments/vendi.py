@@ -16,10 +16,26 @@ from fastgm.results import Estimate
 
 
 def vendi_score(samples: Samples) -> Estimate:
-    """exp(-sum l log l) over the eigenvalues l of K / n, where K holds the rows' cosine similarities.
+    """The Vendi score: exp(-Σ l log l) over the eigenvalues l of K / n, for cosine similarities K.
 
     It runs from 1, for parallel rows, to min(n, d), for orthogonal ones. It needs no real data and
     so cannot tell diversity from noise.
+
+    Parameters
+    ----------
+    samples : samples
+        No row may be zero.
+
+    Returns
+    -------
+    Estimate
+        The effective number of distinct rows, with no standard error.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> round(gm.vendi_score([[1, 0], [2, 0], [0, 1], [0, 3]]).value, 9)
+    2.0
     """
     rows = UnitRows(as_rows(samples, "samples"))
     require_matrix_memory(len(rows), rows.width, rows.name)
