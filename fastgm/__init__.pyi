@@ -14,6 +14,7 @@ from .kernels import InverseMultiquadric as InverseMultiquadric
 from .kernels import Kernel as Kernel
 from .kernels import Laplace as Laplace
 from .kernels import Polynomial as Polynomial
+from .kernels import RadialKernel as RadialKernel
 from .metrics.columns.result import ColumnScores as ColumnScores
 from .metrics.copying.memorization import Memorization as Memorization
 from .metrics.copying.memorization import memorization as memorization

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.jit import compiled, implements
+from fastgm.simd.calls import apply_minus
 from fastgm.simd.exponential import exp2, exp2_minus
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.strips import Strip, load, maximum, minimum, square_root, store
@@ -35,8 +36,20 @@ class PolynomialFormula(NamedTuple):
     degree: int
 
 
+class RadialFormula(NamedTuple):
+    scales: np.ndarray
+    address: int
+
+
 # `scales` has one entry for each bandwidth.
-Formula = GaussianFormula | LaplaceFormula | InverseMultiquadricFormula | EnergyFormula | PolynomialFormula
+Formula = (
+    GaussianFormula
+    | LaplaceFormula
+    | InverseMultiquadricFormula
+    | EnergyFormula
+    | PolynomialFormula
+    | RadialFormula
+)
 
 
 def evaluate(formula: Formula, scale: float, pairs: Strip) -> Strip:
@@ -71,6 +84,11 @@ def _polynomial(formula: PolynomialFormula, scale: float, pairs: Strip) -> Strip
     for _ in range(formula.degree - 1):
         value = value * base
     return value
+
+
+@implements(evaluate, RadialFormula)
+def _radial(formula: RadialFormula, scale: float, pairs: Strip) -> Strip:
+    return apply_minus(formula.address, maximum(pairs, 0.0), scale, 0.0)
 
 
 def evaluate_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
@@ -112,6 +130,11 @@ def _polynomial_minus(formula: PolynomialFormula, scale: float, pairs: Strip, of
     for _ in range(formula.degree - 1):
         excess += excess * small + small
     return excess + (1 - offset)
+
+
+@implements(evaluate_minus, RadialFormula)
+def _radial_minus(formula: RadialFormula, scale: float, pairs: Strip, offset: float) -> Strip:
+    return apply_minus(formula.address, maximum(pairs, 0.0), scale, offset)
 
 
 @compiled

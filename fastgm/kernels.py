@@ -11,6 +11,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastgm import formulas
+from fastgm.data import Samples, matching_rows
+from fastgm.data.sampling import sample_indices
 from fastgm.errors import InputError, positive_number, whole_number
 
 LOG2_E = math.log2(math.e)
@@ -19,19 +21,25 @@ NARROWEST = 1.5e-154
 HIGHEST_DEGREE = 1000
 # Below this, the terms of a sum may have underflowed float32.
 SMALLEST_MEAN_TERM = 1e-30
+MEDIAN_ROWS, MOST_CALLED_PAIRS = 1000, 2**27
+# A user's function is examined at these shares of the longest distance, in cells of consecutive steps.
+EXAMINED_CELLS, STEPS_PER_CELL, NEAREST_SHARE = 64, 512, 2.0**-20
+# Of its range. A smooth function changes by about a tenth of this in one step.
+LARGEST_STEP = 0.005
 
 
 @dataclass(frozen=True)
 class Kernel(ABC):
     """A function k(x, y) of two rows. This is the base class, for annotations.
 
+    Calling one gives its matrix, for small inputs.
     A kernel that states no `finest_scale` and no `relative_error` is computed in float64.
 
     Examples
     --------
     >>> import fastgm as gm
-    >>> isinstance(gm.Energy(), gm.Kernel)
-    True
+    >>> gm.Energy()([0, 1], [3, 5]).tolist()
+    [[-3.0, -5.0], [-2.0, -4.0]]
     """
 
     command_name: ClassVar[str]
@@ -43,6 +51,24 @@ class Kernel(ABC):
     @abstractmethod
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         """The compiled form, for rows that have been multiplied by `unit`."""
+
+    def __call__(self, x: Samples, y: Samples = None) -> np.ndarray:
+        """k(x_i, y_j) in float64, for up to 2**27 pairs. By default y is x. A median is that of x."""
+        from scipy.spatial.distance import cdist, pdist
+
+        sides = matching_rows(x=x) * 2 if y is None else matching_rows(x=x, y=y)
+        if (pairs := len(sides[0]) * len(sides[1])) > MOST_CALLED_PAIRS:
+            raise InputError(f"a matrix of {pairs:,} kernel values is too large; use kernel_sum or mmd2")
+        left, right = (rows.read_float64(0, len(rows)) for rows in sides)
+
+        def median() -> float:
+            distances = pdist(left[sample_indices(len(left), MEDIAN_ROWS)])
+            return float(np.median(distances[distances > 0])) if distances.any() else 0.0
+
+        measured = (
+            cdist(left, right, "sqeuclidean") if self.uses_distances else np.einsum("id,jd->ij", left, right)
+        )
+        return formulas.kernel_values(self.resolved(left.shape[1], median).formula(), measured).sum(axis=0)
 
     def resolved(self, width: int, median: Callable[[], float]) -> Self:
         """With what it leaves to the data filled in, from the rows' width or their median distance."""
@@ -59,6 +85,11 @@ class Kernel(ABC):
     @property
     def stays_precise_when_wide(self) -> bool:
         """Whether `formulas.evaluate_minus` keeps the digits of values that are all nearly equal."""
+        return True
+
+    @property
+    def is_positive_definite(self) -> bool:
+        """Whether it is known to be so, at least conditionally, which makes a biased MMD² a squared norm."""
         return True
 
     def to_dict(self) -> dict[str, Any]:
@@ -228,6 +259,10 @@ class Polynomial(Kernel):
     def stays_precise_when_wide(self) -> bool:
         return self.coef0 == 1
 
+    @property
+    def is_positive_definite(self) -> bool:
+        return self.coef0 >= 0
+
     def formula(self, unit: float = 1.0) -> formulas.Formula:
         assert self.gamma is not None, "resolve the kernel first"
         return formulas.PolynomialFormula(np.array([self.gamma / unit / unit]), self.coef0, self.degree)
@@ -241,6 +276,84 @@ class Polynomial(Kernel):
     def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray:
         (scale,) = self.formula(rounding.packing.unit).scales
         return self.degree * scale * rounding.of_dot_product() / means ** (1 / self.degree)
+
+
+@dataclass(frozen=True, init=False)
+class RadialKernel(Kernel):
+    """f(r²) for your own f, with r the Euclidean distance. It is compiled into the sweep.
+
+    Its accuracy promises are those of the built-in kernels: a function with jumps gets float64 distances.
+    Its identity is a hash of the compiled code, so no stored work outlives an edit.
+
+    Parameters
+    ----------
+    function : callable
+        From a squared distance to a float, finite at 0, in Python that Numba compiles. The variables that
+        it refers to are read now. It runs on whole vectors if it keeps to arithmetic, powers, abs, min, max,
+        and exp, log and sqrt from math or NumPy.
+
+    Examples
+    --------
+    >>> import fastgm as gm
+    >>> cauchy = gm.RadialKernel(lambda squared: 1 / (1 + squared))
+    >>> gm.mmd2([0, 0], [1, 1], kernel=cauchy).value
+    1.0
+    """
+
+    digest: str
+    _address: int = dataclasses.field(repr=False, compare=False)
+    has_kink = True
+
+    def __init__(self, function: Callable[[float], float]) -> None:
+        from fastgm.simd.user_functions import Address
+
+        address = Address.of(function)
+        vars(self).update(digest=address.digest, _address=address)
+        if not math.isfinite(at_zero := self._at(np.zeros(1))[0]):
+            raise InputError(f"function must be finite at distance 0, but gives {at_zero}")
+
+    @property
+    def is_positive_definite(self) -> bool:
+        return False
+
+    def formula(self, unit: float = 1.0) -> formulas.Formula:
+        return formulas.RadialFormula(np.array([1 / unit / unit]), self._address)
+
+    @np.errstate(all="ignore")
+    def finest_scale(self, reach: float) -> float:
+        distances = _examined_distances(reach)
+        values = self._at(distances)
+        steps, span = np.abs(np.diff(values)), np.ptp(values)
+        return float(span / (steps / np.diff(distances)).max()) if steps.max() < LARGEST_STEP * span else 0.0
+
+    def relative_error(self, means: np.ndarray, rounding: Any) -> np.ndarray | None:
+        """If no term moves by more than s times its size plus the mean's, their sum moves by 2 s at most."""
+        unit, reach = rounding.packing.unit, float(rounding.lengths.max()) + rounding.longest_row
+        if not self.finest_scale(reach / unit):
+            return None
+        distances = _examined_distances(reach)
+        values, cells = self._at(distances / unit), (EXAMINED_CELLS, STEPS_PER_CELL)
+        slopes = np.abs(np.diff(values) / np.diff(distances**2))
+        # A slope counts with the error at its own distance, which is far smaller near 0.
+        steepest = (slopes * distances[1:]).reshape(cells).max(axis=1) / distances[
+            STEPS_PER_CELL::STEPS_PER_CELL
+        ]
+        smallest, worst = np.abs(values[1:]).reshape(cells).min(axis=1), np.zeros_like(means)
+        for slope, size, end in zip(
+            steepest, smallest, distances[STEPS_PER_CELL::STEPS_PER_CELL], strict=True
+        ):
+            worst = np.maximum(worst, slope * rounding.of_squared_distance(end**2) / (size + means))
+        return 2 * worst
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": type(self).__name__, "digest": self.digest}
+
+    def _at(self, distances: np.ndarray) -> np.ndarray:
+        return formulas.kernel_values(self.formula(), distances**2)[0]
+
+
+def _examined_distances(reach: float) -> np.ndarray:
+    return reach * np.append(0, np.geomspace(NEAREST_SHARE, 1, EXAMINED_CELLS * STEPS_PER_CELL))
 
 
 BY_COMMAND_NAME = {

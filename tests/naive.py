@@ -27,6 +27,8 @@ def kernel_matrix(kernel, left, right):
         gamma = kernel.gamma or 1 / flat(left).shape[1]
         return (gamma * flat(left) @ flat(right).T + kernel.coef0) ** kernel.degree
     r = np.sqrt(squared_distances(left, right))
+    if name == "RadialKernel":
+        return kernel.naive(r**2)
     if name == "Energy":
         return -r
     formula = {

@@ -12,11 +12,11 @@ from fastgm.engine.pairs.passes import pair_matrix
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.errors import InputError
 from fastgm.formulas import kernel_values
-from fastgm.kernels import Gaussian, Kernel
+from fastgm.kernels import MEDIAN_ROWS, Gaussian, Kernel
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.packing import Packing
 
-MEDIAN_ROWS, MOST_BANDWIDTHS = 1000, 10
+MOST_BANDWIDTHS = 10
 # The squares of smaller kernel values underflow, and with them the standard error.
 NEGLIGIBLE = 1e-150
 

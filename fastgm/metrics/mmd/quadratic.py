@@ -57,7 +57,7 @@ class Summary(NamedTuple):
         refuse_too_narrow(values[-1], kernel, x, y)
         for rows, within in zip((x, y), self.means, strict=False) if biased else ():
             values += (_mean_diagonal(rows, kernel) - within) / len(rows)
-        if biased and getattr(kernel, "coef0", 0) >= 0:
+        if biased and kernel.is_positive_definite:
             # It is a squared norm, but rounding can leave it just below zero.
             values = np.maximum(values, 0)
         influences = influence(self.witnesses, sets[1], self.residual_variances[2], self.sampling_variance)

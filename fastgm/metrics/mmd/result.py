@@ -90,4 +90,4 @@ def mean_of_terms(terms: RunningMean, kernel: Kernel, **settings: Any) -> MMD:
 
 def require_finite(values: np.ndarray, kernel: Kernel) -> None:
     if not np.isfinite(values).all():
-        raise InputError(f"the values of {kernel} overflow float64 on this data; rescale it")
+        raise InputError(f"the values of {kernel} overflow float64 or are undefined on this data; rescale it")

@@ -14,8 +14,8 @@ from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.shuffle import Window, window_size
 from fastgm.engine.tasks.settings import machine_memory
 from fastgm.errors import InputError, whole_number
-from fastgm.kernels import Kernel
-from fastgm.metrics.mmd.bandwidth import MEDIAN_ROWS, checked_kernel, refuse_too_narrow, resolve_kernel
+from fastgm.kernels import MEDIAN_ROWS, Kernel
+from fastgm.metrics.mmd.bandwidth import checked_kernel, refuse_too_narrow, resolve_kernel
 from fastgm.metrics.mmd.block import block_terms
 from fastgm.metrics.mmd.linear import linear_terms
 from fastgm.metrics.mmd.order import RUN_LENGTH, StreamRuns, refuse_ordered
