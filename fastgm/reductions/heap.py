@@ -7,6 +7,8 @@ import numpy as np
 from fastgm.jit import compiled, inlined, nonnegative
 
 NO_INDEX = np.iinfo(np.int64).max
+# Heaps up to this size are kept in descending order, which is quicker to maintain and to sort.
+MOST_SORTED = 24
 
 
 class Heaps(NamedTuple):
@@ -41,11 +43,24 @@ def _replace_root(values: np.ndarray, indices: np.ndarray, size: int, value: flo
 
 
 @inlined
+def _replace_first(values: np.ndarray, indices: np.ndarray, value: float, index: int) -> None:
+    place = 0
+    for following in range(1, len(values)):
+        if value >= values[following] and (value > values[following] or index > indices[following]):
+            break
+        values[place], indices[place], place = values[following], indices[following], following
+    values[place], indices[place] = value, index
+
+
+@inlined
 def offer(heaps: Heaps, row: int, value: float, index: int) -> float:
     """Keep the pair if it is among the k smallest. Returns the k-th smallest value."""
     values, indices = heaps.values[row], heaps.indices[row]
     if _precedes(value, index, values[0], indices[0]):
-        _replace_root(values, indices, len(values), value, index)
+        if len(values) > MOST_SORTED:
+            _replace_root(values, indices, len(values), value, index)
+        else:
+            _replace_first(values, indices, value, index)
     return values[0]
 
 
@@ -64,7 +79,13 @@ def sort_heaps(heaps: Heaps) -> None:
     """Leave each row in ascending order."""
     for row in range(len(heaps.values)):
         values, indices = heaps.values[row], heaps.indices[row]
-        for size in range(len(values) - 1, 0, -1):
+        last = len(values) - 1
+        if last < MOST_SORTED:
+            for place in range(len(values) // 2):
+                values[place], values[last - place] = values[last - place], values[place]
+                indices[place], indices[last - place] = indices[last - place], indices[place]
+            continue
+        for size in range(last, 0, -1):
             value, index = values[size], indices[size]
             values[size], indices[size] = values[0], indices[0]
             _replace_root(values, indices, size, value, index)

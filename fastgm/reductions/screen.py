@@ -14,14 +14,16 @@ import numpy as np
 from fastgm.jit import implements, inlined, inner, nonnegative
 from fastgm.reductions.base import findings
 from fastgm.simd.processor import WIDTH
-from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum
+from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum, minimum, store
 from fastgm.tiles.exact import prefetch_row, squared_distance
 from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
-from fastgm.tiles.sweep import HEIGHT, Tile, Workspace, finish, update
+from fastgm.tiles.sweep import HEIGHT, Tile, Workspace, begin, finish, produce, update
 
 # A pair is measured this many pairs after its rows were asked for, so that memory has time to answer.
 HELD_PAIRS = 4
+# A first reach comes from this many bytes of packed rows for each neighbour wanted.
+PRIMING_BYTES, MOST_PRIMING_ROWS = 2**13, 384
 
 
 class Reaches(NamedTuple):
@@ -49,7 +51,7 @@ class Screen(NamedTuple):
     held: np.ndarray
 
 
-findings.register(Screen, lambda screen: screen.target)
+findings.register(Screen, lambda screen: findings(screen.target))
 
 
 def accept(target: Any, screen: Screen, lane: int, row: int, squared: float) -> None:
@@ -220,6 +222,34 @@ def _hits(screen: Screen, space: Workspace, tile: Tile, strip: int, lane_reach: 
     row = nonnegative(tile.row + strip)
     limit = maximum(lane_reach, screen.rows.reach[row]) + errors + space.rows.errors[row]
     return at_most(load(space.values, (strip, 0)), limit * limit)
+
+
+@implements(begin, Screen)
+def _begin(screen: Screen, space: Workspace, lane: int) -> None:
+    """Give lanes that have no reach the k-th smallest upper bound among the first rows.
+
+    On whole strips that costs less than the many pairs that would join the list meanwhile.
+    """
+    k, rows, smallest = screen.lanes.bounds.shape[1], space.rows, space.spare
+    count = min(
+        rows.size, MOST_PRIMING_ROWS, PRIMING_BYTES * k // (rows.values.shape[1] * rows.values.itemsize)
+    )
+    if count <= 2 * k or screen.skip_copies or screen.lanes.reach[lane] < math.inf:
+        return
+    for place in range(k):
+        store(smallest, (place, 0), like(smallest, math.inf))
+    # Not constants, for which `produce` would be compiled again.
+    row_error, distances, all_pairs = 0.0, count > 0, nonnegative(0)
+    for row in range(0, count, HEIGHT):
+        for strip in range(produce(space, lane, row, distances, all_pairs).height):
+            row_error, squared = max(row_error, rows.errors[row + strip]), load(space.values, (strip, 0))
+            for place in range(k):
+                held = load(smallest, (place, 0))
+                store(smallest, (place, 0), minimum(squared, held))
+                squared = maximum(squared, held)
+    for own in range(lane, min(lane + WIDTH, space.lanes.size)):
+        estimate = math.sqrt(max(smallest[k - 1, own - lane], 0.0))
+        _shorten(screen, screen.lanes, own, (estimate + space.lanes.errors[own] + row_error) * screen.slack)
 
 
 @implements(update, Screen)

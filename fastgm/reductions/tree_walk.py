@@ -7,6 +7,7 @@ import numpy as np
 from fastgm.jit import compiled, implements, inlined, nonnegative
 from fastgm.reductions.ball_counts import BallCountsState, count_pair
 from fastgm.reductions.heap import Heaps, offer
+from fastgm.reductions.pairs_within import PairList, add_pair
 from fastgm.simd.stored import Stored
 from fastgm.tiles.exact import squared_distance
 
@@ -63,6 +64,16 @@ def _squared_radius(state: BallCountsState, query: int) -> float:
 @implements(visit, BallCountsState)
 def _count(state: BallCountsState, query: int, point: int, index: int, squared: float) -> None:
     count_pair(state.of_lanes, query, state.of_rows, index, squared)
+
+
+@implements(squared_reach, PairList)
+def _common_radius(state: PairList, query: int) -> float:
+    return state.squared_radius
+
+
+@implements(visit, PairList)
+def _list(state: PairList, query: int, point: int, index: int, squared: float) -> None:
+    add_pair(state, query, index, squared)
 
 
 @inlined

@@ -58,13 +58,14 @@ def _half_to_float(builder: Any, halves: Any) -> Any:
     return builder.select(finite, value, constant(floats, float("nan")))
 
 
-def _widen(builder: Any, values: Any, item_size: int) -> Any:
-    doubles = ir.VectorType(FLOAT64, WIDTH)
+def _as_floats(builder: Any, values: Any, item_size: int, floats: Any) -> Any:
     if item_size == 1:
-        return builder.sitofp(builder.zext(values, ir.VectorType(INT32, WIDTH)), doubles)
+        return builder.sitofp(builder.zext(values, ir.VectorType(INT32, WIDTH)), floats)
     if item_size == 2:
         values = _half_to_float(builder, values)
-    return values if item_size == 8 else builder.fpext(values, doubles)
+    if values.type == floats:
+        return values
+    return (builder.fptrunc if item_size == 8 else builder.fpext)(values, floats)
 
 
 def _load_up_to(builder: Any, pointer: Any, vector: Any, count: Any) -> Any:
@@ -82,29 +83,37 @@ def _load_up_to(builder: Any, pointer: Any, vector: Any, count: Any) -> Any:
     return builder.load(values)
 
 
-@intrinsic
-def load_stored(_: Any, stored: Any, row: Any, column: Any) -> Any:
-    """A float64 strip of a row, from `column` on, and zeros after the row's end."""
+def _loader(dtype: Any) -> Any:
+    @intrinsic
+    def load_stored(_: Any, stored: Any, row: Any, column: Any) -> Any:
+        """A strip of a row, from `column` on, and zeros after the row's end."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        raw, item_size, width = cgutils.unpack_tuple(builder, arguments[0])
-        index = cgutils.pack_array(builder, [arguments[1], builder.mul(arguments[2], item_size)])
-        pointer = element_pointer(context, builder, stored.types[0], raw, index)
-        remaining = builder.sub(width, arguments[2])
-        result = cgutils.alloca_once(builder, ir.VectorType(FLOAT64, WIDTH))
-        done = builder.append_basic_block()
-        cases = builder.switch(item_size, done)
-        for size, element in _ELEMENTS.items():
-            case = builder.append_basic_block()
-            cases.add_case(INT64(size), case)
-            builder.position_at_end(case)
-            values = _load_up_to(builder, pointer, ir.VectorType(element, WIDTH), remaining)
-            builder.store(_widen(builder, values, size), result)
-            builder.branch(done)
-        builder.position_at_end(done)
-        return builder.load(result)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            raw, item_size, width = cgutils.unpack_tuple(builder, arguments[0])
+            index = cgutils.pack_array(builder, [arguments[1], builder.mul(arguments[2], item_size)])
+            pointer = element_pointer(context, builder, stored.types[0], raw, index)
+            floats = ir.VectorType(context.get_value_type(dtype), WIDTH)
+            remaining = builder.sub(width, arguments[2])
+            result = cgutils.alloca_once(builder, floats)
+            done = builder.append_basic_block()
+            cases = builder.switch(item_size, done)
+            for size, element in _ELEMENTS.items():
+                case = builder.append_basic_block()
+                cases.add_case(INT64(size), case)
+                builder.position_at_end(case)
+                values = _load_up_to(builder, pointer, ir.VectorType(element, WIDTH), remaining)
+                builder.store(_as_floats(builder, values, size, floats), result)
+                builder.branch(done)
+            builder.position_at_end(done)
+            return builder.load(result)
 
-    return StripType(types.float64)(stored, types.int64, types.int64), emit
+        return StripType(dtype)(stored, types.int64, types.int64), emit
+
+    return load_stored
+
+
+# The second is exact unless the block is float64.
+load_stored, load_stored_float32 = _loader(types.float64), _loader(types.float32)
 
 
 @intrinsic

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.jit import compiled, inlined
+from fastgm.jit import compiled, inlined, nonnegative
 from fastgm.simd.processor import GROUP, WIDTH
-from fastgm.simd.stored import Stored, as_stored, load_stored
+from fastgm.simd.stored import Stored, as_stored, load_stored, load_stored_float32, prefetch
 from fastgm.simd.strips import largest, like, load, magnitude, maximum, nearest_integer, store, total
 from fastgm.tiles.exact import prefetch_row
 from fastgm.tiles.formats import FLOAT64, Format
@@ -21,6 +21,9 @@ INTEGER_LENGTH = 45_000.0
 SHORTEST, LONGEST = 1e-15, 1e15
 # |x|² + |y|² - 2 x·y in float32 is off by under 8 ulp of |x|² + |y|²; this is the square root of that.
 CANCELLATION = 7e-4
+# Up to this width, each lane of a float32 strip adds up squared bytes exactly.
+MOST_FLOAT32_WIDTH = 2**13
+_FLOAT64 = np.zeros(1)
 
 
 class Packed(NamedTuple):
@@ -91,13 +94,26 @@ class Packing:
             start=start,
             size=count,
         )
-        bad_row = _pack_rows(packed, self.frame, self.format.largest, np.empty_like(self.frame.centre))
+        centre, done = self.frame.centre, 0
+        if self._rounds_in_float32(packed.stored):
+            singles = centre.astype(np.float32)
+            done = _round_rows_in_float32(
+                packed, singles, self.frame.unit, self.format.largest, np.empty_like(singles)
+            )
+        bad_row = _pack_rows(packed, done, self.frame, self.format.largest, np.empty_like(centre))
         if bad_row >= 0:
             block.refuse(bad_row)
         packed.corrections[:] *= -self.format.lane_bias
         if not self.distances:
             packed.offsets[:] = 0
         return packed
+
+    def _rounds_in_float32(self, stored: Stored) -> bool:
+        """Bytes are so coarse that float32 serves, if it holds the values and the centre exactly."""
+        if self.format.dtype.itemsize > 1 or stored.item_size > 4 or stored.width > MOST_FLOAT32_WIDTH:
+            return False
+        with np.errstate(over="ignore"):
+            return np.array_equal(self.frame.centre.astype(np.float32), self.frame.centre)
 
 
 def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
@@ -158,9 +174,9 @@ def _round_row(packed: Packed, row: int, centred: np.ndarray, length: float, mul
 
 
 @compiled
-def _pack_rows(packed: Packed, frame: Frame, largest_integer: int, centred: np.ndarray) -> int:
-    """Returns the first bad row, or -1."""
-    for row in range(packed.size):
+def _pack_rows(packed: Packed, first: int, frame: Frame, largest_integer: int, centred: np.ndarray) -> int:
+    """From row `first` on. Returns the first bad row, or -1."""
+    for row in range(nonnegative(first), packed.size):
         prefetch_row(packed.stored, row + 8)
         length, peak = _centre_row(packed.stored, row, frame, centred)
         if math.isnan(length):
@@ -183,3 +199,46 @@ def _pack_rows(packed: Packed, frame: Frame, largest_integer: int, centred: np.n
                 multiplier *= 1 - 0.05 * ((packed.start + row) * 40503 & 0xFFFF) / 0x10000
             _round_row(packed, row, centred, length, multiplier)
     return -1
+
+
+@compiled
+def _round_rows_in_float32(
+    packed: Packed, centre: np.ndarray, unit: float, largest_integer: int, centred: np.ndarray
+) -> int:
+    """In half the time of `_round_row`. Returns how many it did before one that is bad, huge or tiny."""
+    stored, last_byte = packed.stored, packed.stored.bytes.shape[1]
+    for row in range(packed.size):
+        peaks = like(centred, 0.0)
+        for column in range(0, stored.width, WIDTH):
+            values = load_stored_float32(stored, row, column) - load(centre, column)
+            store(centred, column, values)
+            peaks = maximum(magnitude(values), peaks)
+        peak = largest(peaks)
+        if not (1e-30 < peak < 1e30 and SHORTEST < peak * unit < LONGEST / stored.width):
+            return row
+        multiplier = np.float32(largest_integer / peak)
+        sums = squares = overlaps = residues = like(centred, 0.0)
+        for column in range(0, stored.width, WIDTH):
+            # Spread over the loop, so that fetching overlaps computing.
+            for byte in range(
+                column * stored.item_size, min((column + WIDTH) * stored.item_size, last_byte), 64
+            ):
+                prefetch(stored.bytes, (row + 4, byte))
+            values = load(centred, column) * multiplier
+            whole = nearest_integer(values)
+            residue = values - whole
+            sums += whole
+            squares += whole * whole
+            overlaps += whole * residue
+            residues += residue * residue
+            store(packed.values, (row, column), whole)
+        square, residual, step = total(like(_FLOAT64, squares)), total(residues), unit / multiplier
+        if math.isnan(residual):
+            return row
+        packed.scales[row] = step * (1 + total(overlaps) / square)
+        packed.offsets[row] = np.float64(packed.scales[row]) ** 2 * square
+        packed.corrections[row] = np.int32(total(sums))
+        # Fitting the scale only shortens the residue. The margins cover float32 and the true row's length.
+        moved, length = 1.001 * step * math.sqrt(residual), 1.01 * step * math.sqrt(square)
+        packed.errors[row] = moved + CANCELLATION * length + SHORTEST
+    return packed.size

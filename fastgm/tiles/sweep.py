@@ -47,6 +47,15 @@ class Tile(NamedTuple):
     ragged: bool
 
 
+def begin(state: Any, space: Workspace, lane: int) -> None:
+    """Get ready for a panel of lanes that is about to meet every row."""
+
+
+@implements(begin)
+def _nothing_to_begin(state: Any, space: Workspace, lane: int) -> None:
+    pass
+
+
 def update(state: Any, space: Workspace, tile: Tile) -> None:
     """Fold one tile into a reduction's state."""
 
@@ -84,7 +93,8 @@ def lanes_below(count: int) -> int:
 
 
 @inner
-def _produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int) -> Tile:
+def produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int) -> Tile:
+    """Fill the workspace's tile and masks."""
     lanes, rows = space.lanes, space.rows
     height = min(HEIGHT, rows.size - row)
     for strip in range(0, height, GROUP):
@@ -122,10 +132,12 @@ def _sweep(
         first_row = 0
         if pairs == Pairs.UNORDERED.value:
             first_row = max(space.lanes.start + lane + 1 - space.rows.start, 0)
+        else:
+            begin(state, space, lane)
         for row in range(first_row, space.rows.size, HEIGHT):
             if stop[0]:
                 return
-            tile = _produce(space, lane, row, distances, pairs)
+            tile = produce(space, lane, row, distances, pairs)
             if repair_unit:
                 _repair_close_pairs(space, tile, repair_unit)
             update(state, space, tile)

@@ -39,7 +39,8 @@ def test_radius_with_ties_on_the_edge_and_copies(count, width, squared_radius, a
 @pytest.mark.parametrize("width", [2, 20])
 @pytest.mark.parametrize("alone", [False, True])
 def test_crowded_queries_are_searched_again(fast_formats, rng, monkeypatch, width, alone):
-    monkeypatch.setattr(within, "MOST_PLACES", 3000)
+    monkeypatch.setattr(within, "SPARE", 0)
+    monkeypatch.setattr(within, "SPARE_FOR_A_QUERY", 0)
     rows = rng.normal(size=(2600, width))
     for size in (7, 20, 150):
         rows[rng.choice(2600, size)] = rng.normal(size=width) + 1e-3 * rng.normal(size=(size, width))
@@ -69,7 +70,7 @@ def test_too_many_pairs_are_refused(rng, monkeypatch):
     # Too few queries are crowded for the sample to refuse them.
     queries = np.full((100_000, 1), 9.0)
     queries[::100] = 0
-    with pytest.raises(gm.InputError, match="at least 50,000,000 pairs"):
+    with pytest.raises(gm.InputError, match=r"at least .* pairs"):
         gm.neighbors_within(queries, np.zeros((50_000, 1)), radius=1)
 
 

@@ -24,6 +24,8 @@ BLOCK_ROWS, BLOCK_ROWS_ON_A_CLUSTER = 64 * LEAF, 192 * LEAF
 # Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
 FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
 STATE_BYTES = 2**23
+# Blocks shrink until each thread has this many tasks, but no further than this.
+TASKS_FOR_A_THREAD, FEWEST_SHARED_ROWS = 5, 16 * LEAF
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,9 @@ def run_screen(
     size = min(
         size, budget // (6 * row_bytes) if is_free else FIXED_BLOCK_BYTES // (packed_bytes + stored_bytes)
     )
+    if is_free and current.client is None:
+        share = len(lanes) * len(rows) // (2 if pairs == Pairs.UNORDERED else 1) // current.thread_count
+        size = min(size, max(math.isqrt(share // TASKS_FOR_A_THREAD), FEWEST_SHARED_ROWS))
     size = max(min(size, STATE_BYTES // max(lane_bytes, 1)), LEAF)
     cached = budget // (size * row_bytes)
     # The cache also holds the block of rows in use, and the next.

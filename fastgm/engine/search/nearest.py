@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import Block
 from fastgm.engine.pairs.pilot import Pilot
@@ -52,7 +53,6 @@ class Search:
     data: Rows | None
     k: int
     skip_copies: bool = False
-    squared_reach: float = math.inf
 
     @property
     def pairs(self) -> Pairs:
@@ -62,25 +62,24 @@ class Search:
     def rows(self) -> Rows:
         return self.queries if self.data is None else self.data
 
-    @functools.cached_property
+    @cached_property
     def frame(self) -> Frame:
         return choose_frame(self.rows)
 
-    @functools.cached_property
+    @cached_property
     def pilot(self) -> Pilot:
         check_before_long_pass(self.queries, self.rows, self.frame)
         return Pilot.of(self.queries, self.rows, self.frame)
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> Packing:
-        typical = self.pilot.kth_smallest(self.k / len(self.rows))
-        return self.pilot.coarsest_screen(np.minimum(typical, self.squared_reach))
+        return self.pilot.coarsest_screen(self.pilot.kth_smallest(self.k / len(self.rows)))
 
-    @functools.cached_property
+    @cached_property
     def projection(self) -> Projection | None:
         def reach_of(lanes: np.ndarray, _: np.ndarray) -> np.ndarray:
             trial = replace(self, queries=self.queries.select(lanes), k=self.k + (self.data is None))
-            return typical_reach(trial, self.rows)
+            return _typical_reach(trial, self.rows)
 
         return choose_projection(self.packing, self.queries, self.rows, self.pairs, self.pilot, reach_of)
 
@@ -91,16 +90,14 @@ class Strategy(NamedTuple):
     run: Callable[[Search], Heaps | None]
 
 
-def find_nearest(
-    queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False, squared_reach: float = math.inf
-) -> Heaps:
+def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
     """Squared distances and indices, ascending. With no `data`, among the other queries.
 
-    Rows beyond `squared_reach` are passed over, and with `skip_copies` so are those at distance 0.
-    Where fewer than k remain, the last places hold `squared_reach` and NO_INDEX.
+    With `skip_copies`, rows at distance 0 are passed over; where fewer than k remain, the last
+    distances are infinite.
     """
     require_room(len(queries), k)
-    return _run(Search(queries, data, k, skip_copies, squared_reach))
+    return _run(Search(queries, data, k, skip_copies))
 
 
 def require_room(queries: int, k: int) -> None:
@@ -113,10 +110,13 @@ def _run(search: Search) -> Heaps:
 
 
 def sweep_nearest(
-    search: Search, packing: Packing, projection: Projection | None = None, guesses: np.ndarray | None = None
+    search: Search,
+    packing: Packing,
+    projection: Projection | None = None,
+    guesses: np.ndarray | float = math.inf,
 ) -> Heaps:
-    """One pass over the pairs. `guesses` gives each query a squared reach of its own."""
-    found = empty_heaps(len(search.queries), search.k, search.squared_reach if guesses is None else guesses)
+    """One pass over the pairs. A query passes over the rows beyond its guessed squared reach."""
+    found = empty_heaps(len(search.queries), search.k, guesses)
     reduction = Nearest(
         packing, found, found if search.data is None else None, skip_copies=search.skip_copies
     )
@@ -127,7 +127,7 @@ def sweep_nearest(
     return in_ascending_order(found)
 
 
-def typical_reach(search: Search, data: Rows) -> np.ndarray:
+def _typical_reach(search: Search, data: Rows) -> np.ndarray:
     """Each query's squared reach a quarter of the way through `data`, which is about its mean over a pass."""
     few = sample(data, min(max(len(data) // 4, search.k), MOST_TRIAL_ROWS))
     k = min(max(4 * search.k * len(few) // len(data), 1), search.k, len(few))
@@ -157,7 +157,7 @@ def _from_guessed_reach(search: Search) -> Heaps:
 
 def _suits_guess(search: Search) -> bool:
     is_costly = search.k > MOST_PLAIN_K or search.pilot.is_sorted()
-    return is_costly and len(search.rows) > max(4 * search.k, 2000) and search.squared_reach == math.inf
+    return is_costly and len(search.rows) > max(4 * search.k, 2000)
 
 
 def _suits_two_sets(search: Search) -> bool:
@@ -177,12 +177,6 @@ def _among_distinct(search: Search) -> Heaps | None:
     filled = found.indices != NO_INDEX
     found.indices[filled] = kept[found.indices[filled]]
     return Heaps(found.values[places], found.indices[places]) if within else found
-
-
-def _in_tree(search: Search) -> Heaps:
-    found = empty_heaps(len(search.queries), search.k, search.squared_reach)
-    nearest_in_tree(search.queries, search.data, found, skip_copies=search.skip_copies)
-    return found
 
 
 def _guess_reach(search: Search) -> np.ndarray:
@@ -210,7 +204,7 @@ def without_self(found: Heaps) -> Heaps:
 def _scan(search: Search) -> Heaps:
     queries, data, k, frame = search.queries, search.rows, search.k, search.frame
     lengths_of(queries, frame)
-    found = empty_heaps(len(queries), k, search.squared_reach)
+    found = empty_heaps(len(queries), k)
     size = max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
     run_tasks(
         functools.partial(_scan_block, queries.read(0, len(queries)), k, frame),
@@ -240,7 +234,10 @@ STRATEGIES = {
         lambda s: s.data is not None and len(s.queries) <= MOST_SCANNED_QUERIES and not s.skip_copies, _scan
     ),
     "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),
-    "tree": Strategy(lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(), _in_tree),
+    "tree": Strategy(
+        lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(),
+        lambda s: nearest_in_tree(s.queries, s.data, s.k, skip_copies=s.skip_copies),
+    ),
     "as two sets": Strategy(_suits_two_sets, _as_two_sets),
     "guessed reach": Strategy(_suits_guess, _from_guessed_reach),
     "pruned screen": Strategy(

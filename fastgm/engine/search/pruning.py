@@ -1,5 +1,6 @@
 """Decides from a sample whether a screen should run on principal axes, and on how many."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +10,11 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows, concatenate
 from fastgm.data.sampling import sample, sample_indices
 from fastgm.engine.pairs.pilot import Pilot
-from fastgm.engine.pairs.plan import PAIR_OVERHEAD
+from fastgm.engine.pairs.plan import PAIR_OVERHEAD, blocks
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import run_tasks, together
 from fastgm.tiles.formats import FLOAT32
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import REACH_GROWTH, SPLIT, Projection
@@ -66,9 +68,10 @@ def _cheapest(
     packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, reach_of: ReachOf
 ) -> Projection | None:
     width, sides = rows.width, 2 if pairs == Pairs.UNORDERED else 1
-    axes = _principal_axes(packing, [rows] if lanes is rows else [lanes, rows])
     picked = sample_indices(len(lanes), TRIAL_LANES, seed=2), sample_indices(len(rows), TRIAL_ROWS, seed=3)
-    limits = np.float32(reach_of(*picked) * packing.unit * packing.unit * REACH_GROWTH)
+    sets = [rows] if lanes is rows else [lanes, rows]
+    axes, reach = together(lambda: _principal_axes(packing, sets), lambda: reach_of(*picked))
+    limits = np.float32(reach * packing.unit * packing.unit * REACH_GROWTH)
     trial = Projection(packing, axes)
     lane_heads, row_heads = (
         trial.heads(side.select(own))[0] for side, own in zip((lanes, rows), picked, strict=True)
@@ -116,5 +119,14 @@ def _principal_axes(packing: Packing, sets: list[Rows]) -> np.ndarray:
         start = points[sample_indices(len(points), MOST_AXES)]
         basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
         points = matrix_product(points, basis)
-    vectors = np.linalg.eigh(matrix_product(points.T, points))[1][:, ::-1][:, : AXIS_COUNTS[-1]]
+    scatters: list[np.ndarray] = []
+    parts = [points[span] for span in blocks(len(points), MOST_AXES)]
+    run_tasks(
+        lambda part: part.T @ part,
+        parts,
+        lambda _, found: scatters.append(found),
+        label="finding axes",
+        total=len(parts),
+    )
+    vectors = np.linalg.eigh(functools.reduce(np.add, scatters))[1][:, ::-1][:, : AXIS_COUNTS[-1]]
     return np.ascontiguousarray(vectors if basis is None else basis @ vectors)

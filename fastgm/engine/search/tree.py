@@ -1,6 +1,7 @@
 """In few dimensions a k-d tree beats any scan."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastgm.engine.tasks.runner import run_tasks, together
 from fastgm.reductions.ball_counts import BallCountsState, BallSums, empty_sums
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import Heaps, empty_heaps, sort_heaps
+from fastgm.reductions.pairs_within import PairList, PairsWithin
 from fastgm.reductions.tree_walk import NearestWalk, Tree, walk
 from fastgm.simd.stored import as_stored
 from fastgm.tiles.kd_order import split_at_medians
@@ -34,27 +36,44 @@ def suits_tree(queries: Rows, data: Rows, k: int) -> bool:
     return fits and len(queries) > FEWEST_QUERIES and len(data) > k * 2**data.width * 16 + 2000
 
 
-def nearest_in_tree(queries: Rows, data: Rows | None, found: Heaps, *, skip_copies: bool) -> None:
-    """Fill `found` in ascending order. Each query's heap starts full of its squared reach."""
+def nearest_in_tree(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool) -> Heaps:
+    """As `find_nearest`."""
 
-    def search(own: Tree, tree: Tree, first: int) -> None:
-        def task(span: slice) -> None:
-            indices = own.indices[span] + first
-            heaps = empty_heaps(length(span), k, found.values[indices, :1])
-            _walk(NearestWalk(heaps, skip_copies, span.start if data is None else -1), own, span, tree)
-            sort_heaps(heaps)
-            found.values[indices], found.indices[indices] = heaps
+    def task(own: Tree, tree: Tree, indices: np.ndarray, span: slice) -> None:
+        heaps = empty_heaps(length(span), k)
+        _walk(NearestWalk(heaps, skip_copies, span.start if data is None else -1), own, span, tree)
+        sort_heaps(heaps)
+        found.values[indices[span]], found.indices[indices[span]] = heaps
 
-        _in_tasks(task, len(own.points), max(NEIGHBOURS_PER_TASK // (k + 8), 1), "neighbours")
+    found = empty_heaps(len(queries), k)
+    for own, tree, indices in _trees(queries, data):
+        size = max(NEIGHBOURS_PER_TASK // (k + 8), 1)
+        _in_tasks(functools.partial(task, own, tree, indices), len(indices), size, "neighbours")
+    return found
 
-    k = found.values.shape[1]
-    if data is None:
-        search(tree := _tree_of(queries), tree, 0)
-        return
-    # The queries get trees too, since those that follow each other then find the same nodes in the cache.
-    tree = _tree_of(data)
-    for part in blocks(len(queries), max(len(data), 4 * POINTS_PER_TASK)):
-        search(_tree_of(queries.section(part.start, part.stop), leaf_points=256), tree, part.start)
+
+def list_in_tree(queries: Rows, data: Rows | None, reduction: PairsWithin) -> None:
+    """Fill the reduction's list."""
+
+    def task(own: Tree, tree: Tree, indices: np.ndarray, span: slice) -> tuple[np.ndarray, slice, PairList]:
+        sides = indices[span], slice(0, len(tree.points))
+        _walk(pairs := reduction.list_for(*sides)(), own, span, tree)
+        return *sides, pairs
+
+    for own, tree, indices in _trees(queries, data):
+        search, size = functools.partial(task, own, tree, indices), NEIGHBOURS_PER_TASK // 16
+        _in_tasks(search, len(indices), size, "radius search", lambda _, found: reduction.merge(*found))
+
+
+def _trees(queries: Rows, data: Rows | None) -> Iterator[tuple[Tree, Tree, np.ndarray]]:
+    """Some queries in a tree's order, the data's tree, and those queries' indices.
+
+    Queries that follow each other then find the same nodes in the cache.
+    """
+    tree = _tree_of(queries if data is None else data)
+    for part in blocks(len(queries), max(len(tree.points), 4 * POINTS_PER_TASK)):
+        own = tree if data is None else _tree_of(queries.section(part.start, part.stop), leaf_points=256)
+        yield own, tree, own.indices + part.start
 
 
 def count_in_trees(first: Rows, of_first: BallSums, second: Rows, of_second: BallSums) -> None:
@@ -81,9 +100,11 @@ def _walk(state: Any, own: Tree, span: slice, tree: Tree) -> None:
     walk(state, queries, as_stored(queries), tree, np.empty(MOST_DEPTH, np.int64), np.empty(MOST_DEPTH))
 
 
-def _in_tasks(task: Callable[[slice], None], count: int, size: int, label: str) -> None:
+def _in_tasks(
+    task: Callable[[slice], Any], count: int, size: int, label: str, merge: Any = lambda *_: None
+) -> None:
     """The tasks are closures, so they stay in this process."""
-    run_tasks(task, blocks(count, size), lambda *_: None, label=label, total=count, amount=length)
+    run_tasks(task, blocks(count, size), merge, label=label, total=count, amount=length)
 
 
 def _tree_of(
