@@ -10,7 +10,8 @@ MOST_DECIMALS, MOST_ROUNDED_DIGITS = 6, 3
 
 def rounded(value: float, stderr: float | None) -> tuple[str, str]:
     """The value and its error, to the error's first digit, or its second where the first is 1 or 2."""
-    if not stderr or not math.isfinite(value) or not math.isfinite(stderr):
+    # An error as small as this is rounding.
+    if not stderr or not math.isfinite(value) or not 1e-9 * abs(value) < stderr < math.inf:
         return f"{value:.4g}", ""
     place = math.floor(math.log10(stderr / 3))
     if -MOST_DECIMALS <= place <= MOST_ROUNDED_DIGITS and abs(value) < 1e9:
@@ -19,7 +20,7 @@ def rounded(value: float, stderr: float | None) -> tuple[str, str]:
         )
         return value_text, error_text
     power = math.floor(math.log10(max(abs(value), stderr)))
-    decimals = min(power - place, 9)
+    decimals = power - place
     value_text, error_text = (
         f"{round(each / 10.0**power, decimals) + 0.0:.{decimals}f}e{power}" for each in (value, stderr)
     )
