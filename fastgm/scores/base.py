@@ -152,10 +152,8 @@ class Metric(ABC):
     scores: ClassVar[Mapping[str, Score]]
     # Raise it when the scores change, so that saved baselines are computed again.
     version: ClassVar[int] = 1
-    # The scores that are given unless others are asked for, and the kinds of items, or the names
-    # of encoders, for which that is so (None for all).
-    default_scores: ClassVar[tuple[str, ...]] = ()
-    default_for: ClassVar[tuple[str, ...] | None] = None
+    # The scores that are given unless others are asked for: under "any", a kind of items, or an encoder.
+    defaults: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # Whether stored moments can stand in for rows.
     takes_moments: ClassVar[bool] = False
     # Whether it measures against the training rows themselves. It then always meets all of them,

@@ -22,7 +22,7 @@ class Columns(Metric):
         "column_shapes": Score("Column shapes", "1 if each column has the real distribution.", HIGHER),
         "pair_trends": Score("Pair trends", "1 if each pair of columns is related as in real data.", HIGHER),
     }
-    default_scores, default_for = ("column_shapes", "pair_trends"), ("table",)
+    defaults = {"table": tuple(scores)}
 
     def check(self, scored: ScoredSet) -> None:
         from fastgm.metrics.columns.compare import require_columns

@@ -21,7 +21,7 @@ class Mauve(Metric):
     scores = {
         "mauve": Score("MAUVE", "Overlap of the two sets' clusters; real data gets about 0.96.", HIGHER)
     }
-    default_scores, default_for = ("mauve",), ("texts",)
+    defaults = {"texts": ("mauve",)}
 
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         found = gm.mauve(real.rows, generated.rows, rng=self.seed)

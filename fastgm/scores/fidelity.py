@@ -27,7 +27,7 @@ class Balls(Metric):
             "Coverage", "Like recall, but robust to outliers; low if modes are dropped.", HIGHER
         ),
     }
-    default_scores = tuple(scores)
+    defaults = {"any": tuple(scores)}
 
     k: int = option(5, "neighbours in a ball, for prdc")
     ties: str = option("inclusive", "for prdc: inclusive or strict")

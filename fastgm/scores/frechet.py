@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Frechet(Metric):
     name = "frechet"
     scores = {"frechet": Score("Fréchet distance", "Differences in mean and covariance; lower is better.")}
-    default_scores = ("frechet",)
+    defaults = {"any": ("frechet",)}
     takes_moments = True
 
     def check(self, scored: ScoredSet) -> None:

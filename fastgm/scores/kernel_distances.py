@@ -36,7 +36,7 @@ class KernelDistances(Metric):
         "energy": Score("Energy distance", "Any difference, with no bandwidth; 0 if none.", sized_by=()),
         "cmmd": Score("CMMD", "MMD² of CLIP features at a fixed bandwidth; lower is better."),
     }
-    default_scores = ("mmd", "kid")
+    defaults = {"any": ("mmd", "kid"), "clip": ("cmmd",)}
 
     kernel: Any = option(None, "for mmd", restore=_restored_kernel)
     estimator: str = option(

@@ -49,8 +49,8 @@ def all_options() -> dict[str, Option]:
 
 
 def default_scores(*kinds: str) -> list[str]:
-    suited = [metric for metric in METRICS.values() if {*kinds} & {*(metric.default_for or kinds)}]
-    return [score for metric in suited for score in metric.default_scores]
+    keys = dict.fromkeys(["any", *kinds])
+    return [score for key in keys for metric in METRICS.values() for score in metric.defaults.get(key, ())]
 
 
 def chosen_scores(metrics: str | Iterable[str] | None, *kinds: str, has_holdout: bool) -> list[str]:

@@ -33,7 +33,7 @@ class Inception(Metric):
             "Inception Score", "For class logits: confident and varied is high.", HIGHER, ("n_generated",)
         )
     }
-    default_scores, default_for = ("inception",), ("inception",)
+    defaults = {"inception": ("inception",)}
 
     def check(self, scored: ScoredSet) -> None:
         super().check(scored)

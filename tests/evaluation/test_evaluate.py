@@ -12,7 +12,7 @@ from fastgm.scores.registry import owners
 SCORES = [
     name
     for name, metric in owners().items()
-    if metric.default_for is None and name not in ("mauve", "sliced_wasserstein", "mind")
+    if name not in ("mauve", "sliced_wasserstein", "mind", "column_shapes", "pair_trends")
 ]
 DEFAULT = ["mmd", "kid", "frechet", "precision", "recall", "density", "coverage"]
 
