@@ -9,7 +9,7 @@ import numpy as np
 
 from fastgm.data import Rows, as_rows
 from fastgm.data.readers.image_files import ImageRows, as_displayed
-from fastgm.data.readers.image_sets import folder_labels, has_nested_images, images_and_archives
+from fastgm.data.readers.image_sets import folder_labels, has_nested_images
 from fastgm.data.readers.objects import to_array
 from fastgm.data.readers.paths import is_path
 from fastgm.errors import InputError
@@ -38,8 +38,7 @@ class RowItems(Items):
     @classmethod
     def open(cls, source: Any, name: str, widths: Iterable[int] = ()) -> "RowItems":
         """`widths` are those of the other sets, which tell a list of batches from a list of samples."""
-        is_nested = has_nested_images(source)
-        moments, rows = None if is_nested else ready_moments(source, name), None
+        moments, rows = ready_moments(source, name), None
         if moments is None:
             rows = as_rows(source, name, widths=widths)
         elif is_path(source):
@@ -47,7 +46,8 @@ class RowItems(Items):
                 rows = as_rows(source, name)
         items = cls(str(source) if is_path(source) else name, rows, moments)
         if isinstance(rows, ImageRows):
-            items.labels = folder_labels(rows.files) if is_path(source) and is_nested else None
+            is_tree = is_path(source) and has_nested_images(source)
+            items.labels = folder_labels(rows.files) if is_tree else None
         elif isinstance(rows, EncodedRows):
             items.recipe = rows.recipe
         elif record := read_record(source):
@@ -126,8 +126,7 @@ class RawEncoder(Encoder):
             are_plain = {image.mode for image in source} in ({"L"}, {"RGB"}, {"RGBA"}, {"I;16"}, {"F"})
             images = source if are_plain else [as_displayed(image, name) for image in source]
             source = to_array([np.asarray(image) for image in images], name)
-        if not images_and_archives(source):
-            refuse_images_beside_moments(source)
+        refuse_images_beside_moments(source)
         items = RowItems.open(source, name, self._widths)
         self._widths = self._widths or [items.width]
         if (

@@ -111,7 +111,8 @@ def upright(image: Any) -> Any:
     from PIL import ExifTags, ImageOps
 
     image.load()  # A TIFF turns itself while loading.
-    is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    has_metadata = image.info or image.format != "PNG"  # Asking for none costs a tenth of a small image.
+    is_turned = has_metadata and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
     return ImageOps.exif_transpose(image) if is_turned else image
 
 

@@ -55,13 +55,15 @@ def images_and_archives(source: Any) -> list[Path]:
 
 def has_nested_images(source: Any) -> bool:
     """Whether the images need `find_images`: a listing of the usual formats would miss them, or some."""
-    paths = images_and_archives(source)
-    if paths and is_path(source) and (folder := Path(source).expanduser().absolute()).is_dir():
-        own = [path for path in paths if path.parent == folder]
-        if not own:
-            return True
-        paths = own
-    return any(path.suffix.lower() not in FORMATS for path in paths)
+    if is_path(source) and os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112
+        # A folder's own files decide, without a walk through its tree.
+        with reading(folder):
+            names = [name for name in os.listdir(folder) if not _is_hidden(name)]  # noqa: PTH208
+        own = {f".{name.rpartition('.')[2].lower()}" for name in names}
+        if {FORMATS.get(suffix, "text") for suffix in own} != {"text"} and own & IMAGE_SUFFIXES <= {*FORMATS}:
+            return False
+        return bool(images_and_archives(source))
+    return any(path.suffix.lower() not in FORMATS for path in images_and_archives(source))
 
 
 def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
