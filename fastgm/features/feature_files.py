@@ -43,7 +43,7 @@ def read_record(source: Any) -> Record | None:
     if is_paths(source):
         with suppress(InputError):  # It is for whoever reads the samples to say what is wrong.
             paths = [path for path, _ in find_files(source) if path.suffix.lower() == ".npy"]
-    records = {path: record for path in paths if (record := _record_of(path))}
+    records = {path: record for path in paths if (record := record_of(path))}
     if not records:
         return None
     (first_path, first), *others = records.items()
@@ -64,7 +64,7 @@ def require_same_recipe(found: Recipe, name: str, expected: Recipe, whose: str) 
         )
 
 
-def _record_of(path: Path) -> Record | None:
+def record_of(path: Path) -> Record | None:
     with reading(str(path)), path.open("rb") as file:
         end = file.seek(max(os.fstat(file.fileno()).st_size - 8 - len(MARK), 0))
         ending = file.read()

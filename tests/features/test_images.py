@@ -252,3 +252,12 @@ def test_evaluate_takes_an_adm_reference_and_adm_samples(encoded, images, tmp_pa
     assert report["recall"].value == gm.prdc(images[:, 0, 0], features, k=3).recall
     with pytest.raises(gm.InputError, match="dinov2-small has no classifier"):
         gm.evaluate(real, generated, metrics="inception")
+
+
+def test_a_forgotten_output_name_overwrites_no_array(encoded, images, tmp_path):
+    first, second, output = (str(tmp_path / name) for name in ("a.npy", "b.npy", "features.npy"))
+    np.save(first, images)
+    np.save(second, images)
+    assert main(["features", "-o", first, second]) == 2
+    assert np.array_equal(np.load(first), images)
+    assert [main(["features", second, "-o", output]) for _ in range(2)] == [0, 0]

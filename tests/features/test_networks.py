@@ -195,3 +195,10 @@ def test_gpt2_is_the_last_real_token():
     for features in ("gpt2", "hf:openai-community/gpt2"):
         found = gm.extract_features([*TEXTS[:2], ""], features)
         assert errors(found, torch.stack([each[-1] for each in states])).max() < 1e-4
+
+
+def test_a_model_without_its_tokenizer_is_refused(tmp_path):
+    config = transformers.T5Config(d_model=8, d_ff=8, d_kv=2, num_layers=1, num_heads=2, vocab_size=200)
+    transformers.T5Model(config).save_pretrained(tmp_path)
+    with pytest.raises(gm.InputError, match="has no tokenizer"):
+        gm.extract_features(TEXTS, f"hf:{tmp_path}")

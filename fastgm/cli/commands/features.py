@@ -32,11 +32,18 @@ def add_encoder_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastgm.data.writing import ARRAY, Output
+    from fastgm.data.writing import ARRAY, FileKind, Output
     from fastgm.features.extract import encode_source
-    from fastgm.features.feature_files import write_features
+    from fastgm.features.feature_files import read_record, record_of, write_features
 
-    output = Output(arguments.output, ARRAY, inputs=[arguments.source])
+    kind = ARRAY
+    if arguments.source.lower().endswith(".npy"):
+        # `-o *.npy`, with the name forgotten, makes one array the output and the next the source.
+        is_encoded = read_record(arguments.source) is not None
+        kind = FileKind(
+            "an earlier result of this command", lambda path: not is_encoded and bool(record_of(path))
+        )
+    output = Output(arguments.output, kind, inputs=[arguments.source])
     options = given(arguments, "device", "weights")
     encoder, items, rows = encode_source(arguments.source, arguments.features or "auto", **options)
     with output.writing() as file:

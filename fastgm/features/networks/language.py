@@ -20,7 +20,8 @@ def load_language_model(
         raise InputError(f"{place} is one file, but a text model needs its folder, with the tokenizer")
     tokenizer = AutoTokenizer.from_pretrained(place, trust_remote_code=False)
     # Without its files, transformers makes up a tokenizer that knows no words.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
+    files = ["tokenizer.json", *tokenizer.vocab_files_names.values()]
+    if files[1:] and not any((place / file).exists() for file in files):
         raise InputError(f"{place} has no tokenizer")
     model, _ = pretrained(AutoModel, place)
     model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
