@@ -73,7 +73,9 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     lane_block = min(lanes, MOST_LANES, max(LANE_BLOCK_BYTES // max(row_bytes, lane_bytes), LANE_STEP))
     row_block = min(rows, MOST_ROWS, max(ROW_BLOCK_BYTES // row_bytes, 2 * ROW_STEP))
     total = work(lanes, rows, width) / (2 if pairs == Pairs.UNORDERED else 1)
-    least, usual = (each / FORMAT_COSTS[format.name] for each in (LEAST_TASK_WORK, USUAL_TASK_WORK))
+    cost = FORMAT_COSTS[format.name]
+    # The shortest pass that is worth threads makes two tasks. Short screens cost more than their products.
+    least, usual = LEAST_TASK_WORK / 2 / max(cost, 1), USUAL_TASK_WORK / cost
     wanted = min(max(total / WANTED_TASKS, least), max(total / TASKS_FOR_A_SERVER, usual))
     if pairs == Pairs.UNORDERED:
         side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
@@ -83,7 +85,7 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     while work(fewest_lanes, row_block, width) > wanted and row_block > 2 * ROW_STEP:
         row_block //= 2
     row_block = _even(rows, row_block, ROW_STEP)
-    lane_blocks = max(round(total / wanted) // math.ceil(rows / row_block), 1)
+    lane_blocks = max(math.ceil(total / wanted) // math.ceil(rows / row_block), 1)
     lane_block = min(max(math.ceil(lanes / lane_blocks), fewest_lanes), lane_block)
     return Plan(lanes, rows, _even(lanes, lane_block, LANE_STEP), row_block, pairs)
 
