@@ -52,7 +52,7 @@ def main() -> None:
 
     numbers = real.select_dtypes("number")
     kinds = {name: {"sdtype": "numerical" if name in numbers else "categorical"} for name in real}
-    sets = [{"table": each} for each in (real, models["copula"], holdout)]
+    sets = real, models["copula"], holdout
     ours = min(seconds(lambda: gm.evaluate(real, models["copula"], holdout=holdout)) for _ in range(5))
     warnings.simplefilter("ignore")
     theirs = seconds(
