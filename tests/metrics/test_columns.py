@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fastgm.errors import InputError
-from fastgm.metrics.columns.compare import compare_columns
+from fastgm.metrics.columns.compare import compare_columns, mean_scores
 from fastgm.metrics.columns.result import ColumnType
 
 LEVELS = [f"level {code}" for code in range(300)]
@@ -72,6 +72,7 @@ def test_scores_match_naive_ones(n, m, seed):
     expected = [naive_pair(real, generated, list(pair)) for pair in pairs]
     np.testing.assert_allclose([result.pair_scores[pair] for pair in pairs], expected, atol=1e-9)
     assert result.pair_trends == pytest.approx(np.nanmean(expected))
+    assert mean_scores(real, generated, TYPES)["pair_trends"].value == result.pair_trends
     json.dumps(result.to_dict(), allow_nan=False)
 
 

@@ -1,6 +1,7 @@
 """Every column and pair of two sets, from a bounded sample of their rows."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,39 +48,11 @@ def compare_columns(
     -------
     ColumnScores
     """
-    sets = matching_rows(real=real, generated=generated)
-    width = sets[0].width
-    require_columns(sets[0])
-    most = max(SAMPLED_CELLS // width, FEWEST_SAMPLED_ROWS) if max_rows is None else max_rows
-    sampled = [sample_indices(len(rows), whole_number("max_rows", most, at_least=2)) for rows in sets]
-    values = _sampled_columns(sets, sampled, check=types is None)
-    types = types or [ColumnType(name) for name in sets[0].columns or range(width)]
-    columns = list(map(PooledColumn, types, *values))
-    sizes = list(map(len, sampled))
+    columns, scores, pairs, estimates, settings = _scored(real, generated, types, max_rows, errors)
+    width, sizes = len(columns), settings["sampled_rows"]
     balanced = [sample_indices(size, min(sizes)) for size in sizes]
-
-    shapes = list(map(single.shape, columns))
-    scores = [shape and shape.score for shape in shapes]
-    shape_influences = _shape_influences(columns, shapes) if errors else None
-    del shapes
     tests = [single.pvalue(column, score, balanced) for column, score in zip(columns, scores, strict=True)]
-    pairs = Pairs(columns, sizes)
-    if pairs.is_numeric.sum() > 1:
-        pairs.add_rank_tests(balanced)
-        pairs.add_correlations(values, errors)
-    del values
-    pairs.add_tables()
-
-    settings = {"n_real": len(sets[0]), "n_generated": len(sets[1]), "sampled_rows": sizes}
-    means = {
-        "column_shapes": (np.array(scores, float), shape_influences),
-        "pair_trends": (pairs.scores[pairs.upper], pairs.influences if errors else None),
-    }
-    estimates = {
-        name: _mean(name, each, influences, sets, sampled, settings)
-        for name, (each, influences) in means.items()
-        if not np.isnan(each).all()
-    }
+    pairs.test(balanced)
     # Columns and pairs share the allowed false alarms equally.
     pair_factor = 2 * int(np.count_nonzero(~np.isnan(pairs.pvalues[pairs.upper])))
     column_factor = width * (2 if pair_factor else 1)
@@ -100,6 +73,49 @@ def compare_columns(
     )
 
 
+@one_pool()
+def mean_scores(real: Samples, generated: Samples, types: Sequence[ColumnType] | None) -> dict[str, Estimate]:
+    """The `estimates` of `compare_columns`, without its tests."""
+    return _scored(real, generated, types, None, True).estimates
+
+
+class _Scored(NamedTuple):
+    columns: list[PooledColumn]
+    scores: list[float | None]
+    pairs: Pairs
+    estimates: dict[str, Estimate]
+    settings: dict[str, Any]
+
+
+def _scored(
+    real: Samples, generated: Samples, types: Sequence[ColumnType] | None, max_rows: int | None, errors: bool
+) -> _Scored:
+    sets = matching_rows(real=real, generated=generated)
+    for rows in sets:
+        require_columns(rows)
+    most = max(SAMPLED_CELLS // sets[0].width, FEWEST_SAMPLED_ROWS) if max_rows is None else max_rows
+    sampled = [sample_indices(len(rows), whole_number("max_rows", most, at_least=2)) for rows in sets]
+    values = _sampled_columns(sets, sampled, check=types is None)
+    types = types or [ColumnType(name) for name in sets[0].columns or range(sets[0].width)]
+    columns = list(map(PooledColumn, types, *values))
+    shapes = list(map(single.shape, columns))
+    scores = [shape and shape.score for shape in shapes]
+    shape_influences = _shape_influences(columns, shapes) if errors else None
+    del shapes
+    pairs = Pairs(columns, values, errors)
+    settings = {"n_real": len(sets[0]), "n_generated": len(sets[1]), "sampled_rows": pairs.sizes}
+    means = {
+        "column_shapes": (np.array(scores, float), shape_influences),
+        "pair_trends": (pairs.scores[pairs.upper], pairs.influences if errors else None),
+    }
+    estimates = {
+        name: _mean(name, each, influences, sets, sampled, settings)
+        for name, (each, influences) in means.items()
+        if not np.isnan(each).all()
+    }
+    return _Scored(columns, scores, pairs, estimates, settings)
+
+
 def require_columns(rows: Rows) -> None:
     rows.require(2, "comparing columns")
     if rows.width > MAX_COLUMNS:
@@ -109,7 +125,6 @@ def require_columns(rows: Rows) -> None:
 def _sampled_columns(sets: list[Rows], sampled: list[np.ndarray], *, check: bool) -> list[np.ndarray]:
     blocks = [rows.take(indices) for rows, indices in zip(sets, sampled, strict=True)]
     for rows, indices, block in zip(sets, sampled, blocks, strict=True):
-        require_columns(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             usable = np.isfinite(np.einsum("ij,ij->i", block, block, dtype=np.float64))
         if check and not usable.all():

@@ -8,7 +8,7 @@ from fastgm.data.sampling import sample_indices
 from fastgm.metrics.columns.correlations import pearson, pearson_influence, rank_pvalues, standardized
 from fastgm.metrics.columns.pooled import PooledColumn
 from fastgm.metrics.columns.result import PairScore
-from fastgm.metrics.columns.two_way import BinnedColumn, two_way_pvalue, two_way_score
+from fastgm.metrics.columns.two_way import bins_to_score, bins_to_test, two_way_pvalue, two_way_score
 
 # Up to this width, pairs of numbers are also tested by two-way tables, which see more than correlation.
 NARROW = 32
@@ -20,16 +20,35 @@ LISTED_PAIRS = 500
 class Pairs:
     """Symmetric matrices, with NaN for the pairs that have no such number."""
 
-    def __init__(self, columns: list[PooledColumn], sizes: list[int]) -> None:
-        self.columns, self.sizes = columns, sizes
+    def __init__(self, columns: list[PooledColumn], values: list[np.ndarray], errors: bool) -> None:
+        self.columns, self.sizes = columns, columns[0].sizes.tolist()
         self.upper = ~np.tri(len(columns), dtype=bool)
         self.scores, self.pvalues = np.full((2, len(columns), len(columns)), np.nan)
         self.is_numeric = np.array([not column.type.is_categorical for column in columns])
         self.correlations: list[np.ndarray] = []
         # Of each set's sampled rows, on the sum of the scores.
-        self.influences = [np.zeros(size) for size in sizes]
+        self.influences = [np.zeros(size) for size in self.sizes]
+        has_category = ~np.outer(self.is_numeric, self.is_numeric)
+        tabulated = np.argwhere(self.upper & (has_category | (len(columns) <= NARROW)))
+        self.tabulated = tabulated[sample_indices(len(tabulated), MOST_TABLES)]
+        self.rows_in_a_table = TABULATED_ROWS // max(len(self.tabulated), 1)
+        if self.is_numeric.sum() > 1:
+            self._score_correlations(values, errors)
+        self._score_tables(self.tabulated[has_category[tuple(self.tabulated.T)]])
 
-    def add_correlations(self, values: list[np.ndarray], errors: bool) -> None:
+    def test(self, balanced: list[np.ndarray]) -> None:
+        """Fill in the p-values. `balanced` is equally many rows of each set."""
+        if self.is_numeric.sum() > 1:
+            self._test_ranks(balanced)
+        rows = [each[sample_indices(len(each), self.rows_in_a_table)] for each in balanced]
+        bins = {i: bins_to_test(self.columns[i], rows) for i in np.unique(self.tabulated).tolist()}
+        for i, j in self.tabulated.tolist():
+            pvalue = two_way_pvalue(bins[i], bins[j])
+            if self.is_numeric[i] and self.is_numeric[j]:
+                pvalue = min(1.0, 2 * pvalue, 2 * self.pvalues[i, j])
+            self.pvalues[i, j] = self.pvalues[j, i] = pvalue
+
+    def _score_correlations(self, values: list[np.ndarray], errors: bool) -> None:
         numeric = np.flatnonzero(self.is_numeric)
         self.correlations = [
             pearson(standardized(each[numeric]), ~np.isnan(each)[numeric]) for each in values
@@ -41,7 +60,7 @@ class Pairs:
             self.influences[side] += pearson_influence(scaled, self.correlations[side], weights)
         self.scores[np.ix_(numeric, numeric)] = 1 - np.abs(gaps, out=gaps) / 2
 
-    def add_rank_tests(self, balanced: list[np.ndarray]) -> None:
+    def _test_ranks(self, balanced: list[np.ndarray]) -> None:
         numeric = np.flatnonzero(self.is_numeric)
         dtype = np.float64 if len(numeric) <= NARROW else np.float32
         ranks = np.empty((len(numeric), 2 * len(balanced[0])), dtype)
@@ -51,24 +70,14 @@ class Pairs:
         self.pvalues[np.ix_(numeric, numeric)] = rank_pvalues(ranks)
         np.fill_diagonal(self.pvalues, np.nan)
 
-    def add_tables(self) -> None:
-        is_scored = ~np.outer(self.is_numeric, self.is_numeric)
-        pairs = np.argwhere(self.upper & (is_scored | (len(self.columns) <= NARROW)))
-        pairs = pairs[sample_indices(len(pairs), MOST_TABLES)]
-        most = TABULATED_ROWS // max(len(pairs), 1)
-        scored = [sample_indices(size, most) for size in self.sizes]
-        balanced = [sample_indices(size, min(most, *self.sizes)) for size in self.sizes]
-        binned = {i: BinnedColumn(self.columns[i], scored, balanced) for i in np.unique(pairs).tolist()}
+    def _score_tables(self, pairs: np.ndarray) -> None:
+        scored = [sample_indices(size, self.rows_in_a_table) for size in self.sizes]
+        bins = {i: bins_to_score(self.columns[i], scored) for i in np.unique(pairs).tolist()}
         falls = [np.zeros(len(rows)) for rows in scored]
         for i, j in pairs.tolist():
-            pvalue = two_way_pvalue(binned[i], binned[j])
-            if is_scored[i, j]:
-                score, witnesses = two_way_score(binned[i], binned[j])
-                self.scores[i, j] = self.scores[j, i] = score
-                falls = list(map(np.add, falls, witnesses))
-            else:
-                pvalue = min(1.0, 2 * pvalue, 2 * self.pvalues[i, j])
-            self.pvalues[i, j] = self.pvalues[j, i] = pvalue
+            score, witnesses = two_way_score(bins[i], bins[j])
+            self.scores[i, j] = self.scores[j, i] = score
+            falls = list(map(np.add, falls, witnesses))
         for influence, rows, fall, sign in zip(self.influences, scored, falls, (-1, 1), strict=True):
             influence[rows] += sign * (fall - fall.mean()) / len(rows)
 

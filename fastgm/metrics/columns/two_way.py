@@ -1,6 +1,7 @@
 """Pairs of columns by their two-way tables."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +14,25 @@ ROWS_IN_A_CELL = 20
 LARGEST_DENSE_TABLE = 2**18
 
 
-class BinnedColumn:
-    """Each set's bins for the score, and for the test, which takes equally many rows of each."""
+class Bins(NamedTuple):
+    """The bin of each chosen row of the two sets."""
 
-    def __init__(self, column: PooledColumn, scored: list[np.ndarray], balanced: list[np.ndarray]) -> None:
-        bins = _score_bins(column)
-        self.score_size = int(bins.max()) + 1
-        self.score_bins = [bins[codes[rows]] for codes, rows in zip(column.codes, scored, strict=True)]
-        bins = _test_bins(column, len(balanced[0]))
-        self.test_bins = [bins[codes[rows]] for codes, rows in zip(column.codes, balanced, strict=True)]
+    of_rows: list[np.ndarray]
+    size: int
+
+    @classmethod
+    def of(cls, column: PooledColumn, by_code: np.ndarray, rows: list[np.ndarray]) -> "Bins":
+        sides = zip(column.codes, rows, strict=True)
+        return cls([by_code[codes[chosen]] for codes, chosen in sides], int(by_code.max()) + 1)
+
+    def crossed(self, other: "Bins") -> "Bins":
+        sides = zip(self.of_rows, other.of_rows, strict=True)
+        return Bins([first * other.size + second for first, second in sides], self.size * other.size)
 
 
-def two_way_score(first: BinnedColumn, second: BinnedColumn) -> tuple[float, list[np.ndarray]]:
+def two_way_score(first: Bins, second: Bins) -> tuple[float, list[np.ndarray]]:
     """And, for each set, values whose real mean less their generated mean is the score's fall from 1."""
-    cells = [a * second.score_size + b for a, b in zip(first.score_bins, second.score_bins, strict=True)]
-    size = first.score_size * second.score_size
+    cells, size = first.crossed(second)
     if size > LARGEST_DENSE_TABLE:
         distinct, inverse = np.unique(np.concatenate(cells), return_inverse=True)
         size, cells = len(distinct), np.split(inverse, [len(cells[0])])
@@ -36,28 +41,27 @@ def two_way_score(first: BinnedColumn, second: BinnedColumn) -> tuple[float, lis
     return max(0.0, 1 - float(np.abs(real - generated).sum()) / 2), [witness[each] for each in cells]
 
 
-def two_way_pvalue(first: BinnedColumn, second: BinnedColumn) -> float:
-    side = MOST_TEST_BINS + 2
-    cells = (a * side + b for a, b in zip(first.test_bins, second.test_bins, strict=True))
-    return homogeneity_pvalue(*(np.bincount(each, minlength=side**2) for each in cells))
+def two_way_pvalue(first: Bins, second: Bins) -> float:
+    cells, size = first.crossed(second)
+    return homogeneity_pvalue(*(np.bincount(each, minlength=size) for each in cells))
 
 
-def _score_bins(column: PooledColumn) -> np.ndarray:
-    """By code. Numbers have equal bins over the real range, and the outer ones are open."""
+def bins_to_score(column: PooledColumn, rows: list[np.ndarray]) -> Bins:
+    """Numbers have equal bins over the real range, and the outer ones are open."""
     if column.type.is_categorical:
-        return np.arange(len(column.values) + 1)
+        return Bins.of(column, np.arange(len(column.values) + 1), rows)
     real = column.values[column.counts[0] > 0]
     edges = np.linspace(real[0], real[-1], SCORE_BINS + 1)[1:-1] if len(real) else real
-    return np.append(np.searchsorted(edges, column.values, side="right"), SCORE_BINS)
+    return Bins.of(column, np.append(np.searchsorted(edges, column.values, side="right"), SCORE_BINS), rows)
 
 
-def _test_bins(column: PooledColumn, rows: int) -> np.ndarray:
-    """By code. They treat both sets alike, as the test's calibration needs."""
+def bins_to_test(column: PooledColumn, rows: list[np.ndarray]) -> Bins:
+    """They treat both sets alike, as the test's calibration needs."""
     if column.type.is_categorical:
         totals = column.counts.sum(axis=0)
         least = np.sort(totals)[-MOST_TEST_BINS - 1] if len(totals) > MOST_TEST_BINS else 0
         bins = np.cumsum(totals > least) * (totals > least)
     else:
-        count = min(max(2, math.isqrt(rows // ROWS_IN_A_CELL)), MOST_TEST_BINS)
+        count = min(max(2, math.isqrt(len(rows[0]) // ROWS_IN_A_CELL)), MOST_TEST_BINS)
         bins = column.midranks()[:-1] * count
-    return np.append(bins, MOST_TEST_BINS + 1).astype(np.uint8)
+    return Bins.of(column, np.append(bins, MOST_TEST_BINS + 1).astype(np.uint8), rows)
