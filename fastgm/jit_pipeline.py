@@ -9,10 +9,15 @@ import gc
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes
 
 
 class _EntryLibrary(codegen.JITCodeLibrary):
+    def add_linking_library(self, library: Any) -> None:
+        # Numba's runtime, for reference counts, of which there are none.
+        if library.name != "nrt":
+            super().add_linking_library(library)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
@@ -33,7 +38,10 @@ class _InnerLibrary(_EntryLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalized = True
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
+        self._shared_module, self._finalized = self._final_module, True
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
@@ -50,6 +58,15 @@ class EntryCompiler(compiler.Compiler):
 
     library_class = _EntryLibrary
 
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        # It fuses expressions of whole arrays, which would have to allocate.
+        pipeline.passes[:] = [
+            each for each in pipeline.passes if each[0] is not typed_passes.NopythonRewrites
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
@@ -60,6 +77,10 @@ class EntryCompiler(compiler.Compiler):
             return super().compile_extra(function)
         finally:
             if was_collecting:
+                if not gc.get_freeze_count():
+                    # This makes them all old without a look at any.
+                    gc.freeze()
+                    gc.unfreeze()
                 gc.enable()
 
 
