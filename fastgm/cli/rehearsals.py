@@ -1,0 +1,147 @@
+"""Small jobs that reach all the compiled code: `python -m fastgm.cli.rehearsals FORMAT NAME...`.
+
+It lowers the engine's thresholds so that small inputs take the routes of large ones, and therefore
+runs only in a process of its own. A new reduction or compiled function needs a line here.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+import fastgm as gm
+from fastgm.data import Rows, as_rows
+from fastgm.tiles import formats
+from fastgm.tiles.formats import Format
+from fastgm.tiles.frame import frame_of
+from fastgm.tiles.packing import Packing
+
+X, Y = np.random.default_rng(0).standard_normal((2, 300, 64), np.float32)
+SIGMA = 12.0
+
+
+def _sides(width: int = 64) -> tuple[Rows, Rows]:
+    return as_rows(X[:, :width], "x"), as_rows(Y[:, :width], "y")
+
+
+def _packing(format: Format) -> Packing:
+    return Packing(format, frame_of(Y, centred=True))
+
+
+def _kernels() -> list[gm.Kernel]:
+    return [
+        gm.Gaussian(SIGMA),
+        gm.Laplace(SIGMA),
+        gm.InverseMultiquadric(SIGMA),
+        gm.Energy(),
+        gm.Polynomial(),
+    ]
+
+
+def nearest(format: Format, *, pruned: bool = False) -> None:
+    from fastgm.engine.search.nearest import Search, sweep_nearest
+    from fastgm.tiles.projection import Projection
+
+    projection = Projection(_packing(format), np.eye(64, 16, dtype=np.float32)) if pruned else None
+    sweep_nearest(Search(*_sides(), 3), _packing(format), projection)
+
+
+def balls(format: Format, *, pruned: bool = False) -> None:
+    from fastgm.engine.pairs.pruned_pass import run_screen
+    from fastgm.reductions.ball_counts import BallCounts, empty_sums
+    from fastgm.tiles.projection import Projection
+
+    projection = Projection(_packing(format), np.eye(64, 16, dtype=np.float32)) if pruned else None
+    sums = (empty_sums(np.ones(len(X)), np.ones((1, len(X)), np.uint64)) for _ in range(2))
+    run_screen(BallCounts(_packing(format), *sums), projection, *_sides(), label="")
+
+
+def screens(format: Format) -> None:
+    """The screens that `nearest` and `balls` leave."""
+    from fastgm.engine.pairs.pruned_pass import run_screen
+    from fastgm.engine.search.products import packed_lengths, sweep_products
+    from fastgm.reductions.log_sums import ScreenedLogSums
+    from fastgm.reductions.pairs_within import PairsWithin, empty_list
+    from fastgm.tiles.projection import Projection
+
+    (x, y), packing = _sides(), _packing(format)
+    projections: list[Projection | None] = [None]
+    if format.largest:
+        nearest(format, pruned=True)
+        balls(format, pruned=True)
+        projections.append(Projection(packing, np.eye(64, 16, dtype=np.float32)))
+    for projection in projections:
+        run_screen(ScreenedLogSums(packing, np.ones(1), len(x), 1.0), projection, x, y, label="")
+        found = empty_list(1.0, np.arange(len(x)) * len(y), np.zeros(len(x), np.int64), 0, 9)
+        run_screen(PairsWithin(packing, found, np.full(len(x), 9)), projection, x, y, label="")
+    packing = Packing(format, frame_of(Y, centred=False), distances=False)
+    sweep_products(packing, x, y, packed_lengths(y, packing), 3)
+
+
+def kernels(format: Format) -> None:
+    from fastgm.metrics.mmd.auto import estimate as auto
+    from fastgm.metrics.mmd.estimate import mmd_estimates
+
+    for name in ("MOST_SHARE", "STAKE", "MOST_LEFT_OVER"):
+        setattr(auto, name, math.inf)
+    auto.SMALLEST_WORK = 0
+    for kernel in _kernels():
+        for estimator in ("unbiased", "auto", "linear", "block", "anytime"):
+            gm.mmd2(X, Y, kernel=kernel, estimator=estimator)
+        if kernel.uses_distances:
+            mmd_estimates(*_sides(), [kernel, gm.Polynomial(gamma=1 / 64)], estimator="unbiased")
+
+
+def permutations(format: Format) -> None:
+    for kernel in _kernels():
+        gm.mmd_test(X, Y, kernel=kernel, n_resamples=99)
+
+
+def windows(format: Format) -> None:
+    """Sums for each query."""
+    from fastgm.engine.pairs.passes import run_pass
+    from fastgm.reductions.log_sums import LogSums
+    from fastgm.reductions.refined_log_sums import RefinedLogSums
+
+    for kernel in _kernels():
+        gm.kernel_sum(X, Y, kernel)
+    for reduction in (LogSums, RefinedLogSums)[: 1 + (format != formats.FLOAT64)]:
+        run_pass(reduction(_packing(format), np.ones(1), len(X), skip_copies=False), *_sides(), label="")
+
+
+def others(format: Format) -> None:
+    """Whatever has no number format."""
+    from fastgm.engine.search.nearest import STRATEGIES, Search
+    from fastgm.engine.search.tree import count_in_trees
+    from fastgm.reductions.ball_counts import empty_sums
+
+    x, y = _sides(3)
+    for name in ("scan", "tree"):
+        STRATEGIES[name].run(Search(x.section(0, 2) if name == "scan" else x, y, 3))
+    first, second = (empty_sums(np.ones(len(X)), np.ones((1, len(X)), np.uint64)) for _ in range(2))
+    count_in_trees(x, first, y, second)
+    gm.neighbors_within(np.random.default_rng(0).normal(size=(20_000, 2)), radius=0.01)
+    gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 5000, 256)))
+    gm.sliced_wasserstein(X, Y)
+    gm.evaluate(X, Y)
+
+
+REHEARSALS = {job.__name__: job for job in (nearest, balls, screens, kernels, permutations, windows, others)}
+
+
+def main(format_name: str, *names: str) -> None:
+    available = formats.SCREEN_FORMATS
+    format = next(each for each in available if format_name in (each.name, "fastest"))
+    if format == formats.FLOAT32:
+        # Before the engine is imported, which then finds no faster format.
+        formats.SUM_FORMATS = available[-2:]
+    from fastgm.engine.pairs import survey
+
+    survey.SMALL_WORK = 0
+    with gm.config(threads=1, precision="float64" if format == formats.FLOAT64 else "auto"):
+        for name in names:
+            REHEARSALS[name](format)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
