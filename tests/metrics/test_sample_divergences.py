@@ -133,6 +133,7 @@ def test_estimates_that_the_rows_cannot_support_are_true_lower_bounds(rng):
     ]:
         result = gm.kl_divergence(first, second)
         assert result.settings["bound"] == "lower" and least <= result.value <= truth
+    assert gm.js_divergence(p, q).value == 0 < gm.js_divergence(p, q + shift).value < TRUE_JS
     for estimator in (gm.js_divergence, gm.js_distance):
         assert estimator(p, q + shift).settings["bound"] == "lower"
     for estimator in (gm.kl_divergence, gm.js_divergence):

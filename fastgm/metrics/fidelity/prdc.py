@@ -146,7 +146,7 @@ def prdc(real: Samples, generated: Samples, *, k: int = 5, ties: str = "inclusiv
     settings = {"k": k, "ties": ties, "n_real": len(real), "n_generated": len(generated)}
     return PRDC(
         **{name: value for name, (value, _) in found.items()},
-        estimates={name: estimate_of(name, *each, settings) for name, each in found.items()},
+        estimates={name: estimate_of(name, each[0], each[1], settings) for name, each in found.items()},
         is_precise=is_precise,
         ball_counts=sides[1].holders,
         is_recalled=is_recalled,

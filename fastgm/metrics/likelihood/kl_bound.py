@@ -12,7 +12,7 @@ from fastgm.engine.tasks.blas import serial_blas
 from fastgm.metrics.blocks import row_blocks
 
 NEIGHBORS = 5
-# The bound is lowered by this many of its standard errors.
+# A bound is lowered by this many of its standard errors.
 MARGIN = 2
 
 

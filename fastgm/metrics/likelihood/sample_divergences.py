@@ -10,7 +10,7 @@ from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import count_in_balls, find_nearest
 from fastgm.errors import generator, whole_number
 from fastgm.metrics.likelihood.divergences import square_root
-from fastgm.metrics.likelihood.kl_bound import kl_lower_bound
+from fastgm.metrics.likelihood.kl_bound import MARGIN, kl_lower_bound
 from fastgm.metrics.likelihood.point_masses import Split, split_point_masses
 from fastgm.reductions.ball_counts import STRICTLY_INSIDE
 from fastgm.results import Estimate
@@ -110,11 +110,14 @@ def js_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 5, rng: An
     split, settings = _split(p_samples, q_samples, k)
     rng, masses = generator(rng), split.masses
     value = float(rel_entr(masses, masses.mean(axis=1, keepdims=True)).sum()) / 2
-    fewest = min(map(len, split.smooth))
-    if fewest > k:
-        value += float(masses[-1].mean()) * _mutual_information(split.smooth, masses[-1], k, rng)
-    if split.pooled or 0 < fewest <= k or (fewest and _too_few(split.smooth, k, JS_RESOLUTION)):
+    fewest, mass = min(map(len, split.smooth)), float(masses[-1].mean())
+    within, noise = _mutual_information(split.smooth, masses[-1], k, rng) if fewest > k else (0.0, 0.0)
+    if fewest and _too_few(split.smooth, k, JS_RESOLUTION):
+        settings |= LOWER_BOUND | {"neighbor_estimate": value + mass * max(within, 0)}
+        within -= MARGIN * noise
+    elif split.pooled or 0 < fewest <= k:
         settings |= LOWER_BOUND
+    value += mass * max(within, 0)
     return Estimate(name="JSD", value=min(max(value, 0.0), math.log(2)), settings=settings)
 
 
@@ -181,21 +184,29 @@ def _kl(split: Split, side: int, k: int) -> tuple[float, dict[str, Any]]:
     return estimate, notes
 
 
-def _mutual_information(sets: list[Rows], masses: np.ndarray, k: int, rng: np.random.Generator) -> float:
-    """Between a row and its set, where the sets' odds are those of `masses`."""
+def _mutual_information(
+    sets: list[Rows], masses: np.ndarray, k: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Between a row and its set, where the sets' odds are those of `masses`; and its noise."""
     (whole, mass), (larger, larger_mass) = sorted(
         zip(sets, masses, strict=True), key=lambda pair: len(pair[0]) / pair[1]
     )
     sizes = np.array([len(whole), min(round(len(whole) * larger_mass / mass), len(larger))])
     if sizes[1] <= k:
-        return 0.0
-    radii, total = _squared_radii(whole, k), 0.0
+        return 0.0, 0.0
+    radii = _squared_radii(whole, k)
     # The last part is filled up from the first.
     parts = np.resize(rng.permutation(len(larger)), (-(-len(larger) // sizes[1]), sizes[1]))
-    for part in (larger.select(np.sort(indices)) for indices in parts):
-        for balls in count_in_balls(whole, radii, part, _squared_radii(part, k), k=k):
-            total += digamma(k + balls.members[:, STRICTLY_INSIDE]).sum() / len(parts)
-    return max(float(digamma(sizes.sum()) + digamma(k) - (sizes @ digamma(sizes) + total) / sizes.sum()), 0.0)
+    terms = np.concatenate(
+        [
+            digamma(k + balls.members[:, STRICTLY_INSIDE])
+            for part in (larger.select(np.sort(indices)) for indices in parts)
+            for balls in count_in_balls(whole, radii, part, _squared_radii(part, k), k=k)
+        ]
+    )
+    value = digamma(sizes.sum()) + digamma(k) - sizes @ digamma(sizes) / sizes.sum() - terms.mean()
+    # Neighbouring rows' terms move together, which up to doubles the variance of their mean.
+    return float(value), math.sqrt(2 * terms.var() / sizes.sum())
 
 
 def _squared_radii(rows: Rows, k: int) -> np.ndarray:
