@@ -1,7 +1,6 @@
 """How close fastgm comes to what the machine allows: `python -m benchmarks.limits`."""
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import numpy as np
 import fastgm as gm
 from benchmarks.peers.inputs import pair
 from benchmarks.plain_total import Total
+from benchmarks.simulation import gil_samples
 from fastgm.data import as_rows
 from fastgm.engine.pairs.passes import run_pass
 from fastgm.engine.pairs.survey import choose_frame
@@ -65,20 +65,13 @@ def on_threads(threads, call):
         call()
 
 
-def share_holding_the_gil(call, rate=500):
-    """Seconds with the GIL held over CPU seconds, sampled by py-spy, which needs leave to trace us."""
-    with tempfile.NamedTemporaryFile("r") as stacks:
-        options = ["--gil", "--nonblocking", "--format=raw", f"--rate={rate}", f"--output={stacks.name}"]
-        with subprocess.Popen(
-            ["py-spy", "record", *options, f"--pid={os.getpid()}"], stdout=subprocess.PIPE
-        ) as spy:
-            spy.stdout.readline()
-            start = time.process_time()
-            call()
-            spent = time.process_time() - start
-            spy.send_signal(signal.SIGINT)
-            spy.communicate()
-        return sum(int(line.rpartition(" ")[2]) for line in stacks) / rate / spent
+def share_holding_the_gil(call):
+    """Seconds with the GIL held over CPU seconds."""
+    with gil_samples() as samples:
+        start = time.process_time()
+        call()
+        spent = time.process_time() - start
+    return sum(seconds for _, seconds in samples) / spent
 
 
 def large_jobs():

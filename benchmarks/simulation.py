@@ -160,7 +160,7 @@ def record(job, cores, *, with_gil=True):
         job()
         note("post", actors[0])
     for frames, seconds in samples:
-        if not frames.rpartition(";")[2].count("simulation.py"):
+        if "simulation.py" not in frames.rpartition(";")[2]:
             recording.gil["_work (fastgm" in frames] += seconds
     return recording
 
