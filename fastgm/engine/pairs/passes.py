@@ -120,7 +120,7 @@ def run_pass(
     """
     packing = reduction.packing
     kept_lanes, kept = kept_blocks(lanes, packing), kept_blocks(rows, packing)
-    cost = work(len(lanes), len(rows), rows.width) * FORMAT_COSTS[packing.format.name]
+    cost = work(len(lanes), len(rows), rows.width) * max(FORMAT_COSTS[packing.format.name], 1)
     if cost <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
         # Too short to be worth a thread.
         all_lanes = Block(lanes, slice(0, len(lanes)))
