@@ -38,7 +38,7 @@ def inner_products():
 def radius():
     if not hasattr(gm, "neighbors_within"):
         raise NotImplementedError
-    return on_embeddings("neighbors_within", 40_000, 384, radius=1.5)()
+    return on_embeddings("neighbors_within", 40_000, 384, radius=1.2)()
 
 
 JOBS = {

@@ -9,6 +9,7 @@ from fastgm.jit import implements, inlined, nonnegative
 from fastgm.reductions.base import findings, length
 from fastgm.reductions.screen import Screen, accept, screen_for
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Pairs
 
 
 class PairList(NamedTuple):
@@ -22,6 +23,8 @@ class PairList(NamedTuple):
     keys: np.ndarray
     squared: np.ndarray
     listed: np.ndarray
+    # Whether the lanes are the rows, and each pair comes once, with either of its two as the lane.
+    is_one_block: bool = False
 
 
 def empty_list(
@@ -41,11 +44,16 @@ def _without_spare_room(pairs: PairList) -> PairList:
 class PairsWithin:
     """Fills `found`. A task has room for `rooms[lane]` pairs for each of its lanes, which they share."""
 
-    def __init__(self, packing: Packing, found: PairList, rooms: np.ndarray) -> None:
-        self.packing, self.found, self.rooms = packing, found, rooms
+    def __init__(
+        self, packing: Packing, found: PairList, rooms: np.ndarray, pairs: Pairs = Pairs.ALL
+    ) -> None:
+        self.packing, self.found, self.rooms, self.pairs = packing, found, rooms, pairs
 
     def start(self, lanes: slice, rows: slice) -> functools.partial[Screen]:
-        return functools.partial(_screen, self.packing, self.list_for(lanes, rows), length(rows))
+        is_one_block = self.pairs == Pairs.UNORDERED and lanes == rows
+        return functools.partial(
+            _screen, self.packing, self.list_for(lanes, rows), length(rows), is_one_block
+        )
 
     def list_for(self, lanes: slice | np.ndarray, rows: slice) -> functools.partial[PairList]:
         found, room = self.found, int(np.minimum(self.rooms[lanes], length(rows)).sum())
@@ -62,8 +70,8 @@ class PairsWithin:
         )
 
 
-def _screen(packing: Packing, empty: functools.partial[PairList], rows: int) -> Screen:
-    pairs = empty()
+def _screen(packing: Packing, empty: functools.partial[PairList], rows: int, is_one_block: bool) -> Screen:
+    pairs = empty()._replace(is_one_block=is_one_block)
     return screen_for(pairs, packing, np.full(len(pairs.counts), pairs.squared_radius), rows)
 
 
@@ -82,4 +90,6 @@ def add_pair(pairs: PairList, lane: int, index: int, squared: float) -> None:
 
 @implements(accept, PairList)
 def _accept(pairs: PairList, screen: Screen, lane: int, row: int, squared: float) -> None:
+    if pairs.is_one_block:
+        lane, row = min(lane, row), max(lane, row)
     add_pair(pairs, lane, pairs.row_start + row, squared)

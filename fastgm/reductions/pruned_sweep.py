@@ -50,12 +50,16 @@ class Queues(NamedTuple):
 def pruned_sweep(
     lanes: Projected, rows: Projected, screen: Screen, packing: Packing, pairs: Pairs, stop: np.ndarray
 ) -> None:
-    """As `sweep`. With unordered pairs, two blocks that overlap must be one block."""
+    """As `sweep`. With unordered pairs, two blocks that overlap must be one block.
+
+    Each pair within it then comes once, but the lane need not be the earlier of the two.
+    """
     on_diagonal = pairs == Pairs.UNORDERED and lanes.whole.start == rows.whole.start
     of_lanes = _placed(lanes, lanes.lane_heads, screen.lanes)
-    of_rows = (
-        of_lanes._replace(heads=rows.row_heads) if on_diagonal else _placed(rows, rows.row_heads, screen.rows)
-    )
+    if screen.rows is screen.lanes:
+        of_rows = of_lanes._replace(heads=rows.row_heads)
+    else:
+        of_rows = _placed(rows, rows.row_heads, screen.rows)
     distances = np.square(rows.leaf_centres).sum(axis=1) - 2 * lanes.panel_centres @ rows.leaf_centres.T
     visits = distances.argsort()
     seeds = SEED_LEAVES if screen.rows.bounds.shape[1] else visits.shape[1]

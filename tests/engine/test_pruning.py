@@ -18,9 +18,10 @@ from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import Projection
 from fastgm.tiles.sweep import Pairs
-from tests import promises
+from tests import naive, promises
 from tests.engine.test_search import check_balls, check_found, early_pruning, low_rank_pair, search_of  # noqa: F401
 from tests.hard_inputs import HARD_INPUTS, hard_pair
+from tests.metrics.test_radius_and_products import check_within
 
 INTEGERS = SCREEN_FORMATS[:-2]
 pytestmark = [
@@ -79,16 +80,35 @@ def test_balls_and_parzen_windows(early_pruning):  # noqa: F811
     assert len(early_pruning) == 2 and all(early_pruning)
 
 
+@pytest.mark.parametrize("spare", [0, 2**10])
+def test_radius_searches(early_pruning, monkeypatch, spare):  # noqa: F811
+    monkeypatch.setattr("fastgm.engine.search.within.SPARE", spare)
+    monkeypatch.setattr("fastgm.engine.search.within.SPARE_FOR_A_QUERY", spare)
+    x, y = low_rank_pair(1501, 1303, 80)
+    x[::60] = x[0]
+    check_within(x, None, 2.5)
+    check_within(x, y, 2.5)
+    assert sum(map(bool, early_pruning)) >= 2
+
+
+def test_an_index_prunes_for_many_queries(early_pruning, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("fastgm.metrics.neighbor_index.MANY_QUERIES", 1000)
+    x, y = low_rank_pair(1201, 1303, 80)
+    np.testing.assert_array_equal(gm.NeighborIndex(y).query(x, k=3).indices, naive.neighbors(x, y, 3)[1])
+    assert early_pruning[0]
+
+
 def test_noise_is_not_pruned(early_pruning, rng):  # noqa: F811
     gm.nearest_neighbors(rng.normal(size=(1500, 128)), k=3)
     assert not early_pruning
 
 
 def results(x, y):
-    scores = gm.prdc(x, y)
+    scores, near = gm.prdc(x, y), gm.neighbors_within(x, radius=2.5)
     return [
         *gm.nearest_neighbors(x, y, k=3).indices.T,
         scores.ball_counts,
+        near.sum(axis=1),
         gm.parzen(y, x, sigma=0.05).per_sample,
     ]
 
@@ -101,7 +121,7 @@ def test_threads_memory_and_shards_change_no_bit(early_pruning, tmp_path):  # no
         expected = results(x, y)
     with gm.config(threads=5, memory="16MB"):
         np.testing.assert_array_equal(results(x, tmp_path), expected)
-    assert len(early_pruning) == 10 and all(early_pruning)
+    assert len(early_pruning) >= 10 and all(early_pruning)
 
 
 def test_a_checkpoint_is_resumed_with_other_threads_and_memory(early_pruning, tmp_path, monkeypatch):  # noqa: F811

@@ -81,7 +81,7 @@ def _list_pairs(search: Search, found: PairList, rooms: np.ndarray, mean: float)
         projection = choose_projection(
             packing, queries, rows, search.pairs, search.pilot, lambda *_: found.squared_radius
         )
-    reduction, size = _GuardedPairs(packing, found, rooms), 16 * int(mean)
+    reduction, size = _GuardedPairs(packing, found, rooms, search.pairs), 16 * int(mean)
     run_screen(
         reduction,
         projection,
