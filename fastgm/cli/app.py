@@ -30,7 +30,7 @@ def build_parser() -> Parser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in all_commands().items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
-        subparser.set_defaults(run=command.run, refuse=subparser.error)
+        subparser.set_defaults(run=command.run, refuse=subparser.error, command=name)
         command.add_arguments(subparser)
         common = subparser.add_argument_group("options of every command")
         common.add_argument("--json", action="store_true", help="print strict JSON instead of a table")
@@ -100,20 +100,20 @@ def _described(error: Exception) -> str:
 
 @contextmanager
 def _configured(arguments: argparse.Namespace) -> Iterator[None]:
+    from fastgm.cli.compiling import first_use
     from fastgm.data.file_guard import one_run
     from fastgm.engine.tasks import settings
-    from fastgm.jit import on_compile
 
     names = ("threads", "memory", "precision", "checkpoint")
     options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
     options["progress"] = is_terminal if arguments.progress is None else arguments.progress
     with one_run(), ExitStack() as stack:
-        notice = "compiling for this processor; later runs start at once"
-        stack.enter_context(on_compile(lambda: print_notice(notice)))
         if arguments.scheduler is not None:
             options["client"] = stack.enter_context(_connect(arguments.scheduler))
         chosen = stack.enter_context(gm.config(**options))
+        notice = "compiling for this processor; later runs start at once"
+        stack.enter_context(first_use(arguments.command, lambda: print_notice(notice)))
         if arguments.progress is None:
             stack.enter_context(settings.using(dataclasses.replace(chosen, announce=_first_only())))
         yield

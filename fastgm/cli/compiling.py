@@ -28,7 +28,7 @@ def first_use(command: str, announce: Callable[[], None]) -> Iterator[None]:
         announce()
         # Collecting the compiler's objects would delay the exit by half a second.
         atexit.register(gc.freeze)
-        has_room = threads > 1 and settings.machine_memory() > 2 * PROCESS_BYTES
+        has_room = current.thread_count > 1 and settings.machine_memory() > 2 * PROCESS_BYTES
         if command in COMMANDS_WITH_LATE_SEARCHES and has_room:
             with suppress(OSError):
                 _require_writable_cache()
@@ -37,7 +37,7 @@ def first_use(command: str, announce: Callable[[], None]) -> Iterator[None]:
                 )
                 stack.callback(helper.kill)
 
-    threads = settings.current().thread_count
+    current = settings.current()
     with ExitStack() as stack, on_compile(started):
         yield
 

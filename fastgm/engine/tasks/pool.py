@@ -72,7 +72,7 @@ class Pool:
 
     def wait(self, call: Call) -> bool:
         """As `call.wait`. Where the system would start no worker, the caller does the work."""
-        if not self._workers:
+        if not (self._workers or self._can_start):
             with suppress(queue.Empty):
                 self._run(self._admitted.get_nowait())
         return call.wait()
