@@ -34,7 +34,7 @@ PAIRED_ROWS = 160
 NODE_STEP = 0.8
 NODES = np.exp(np.arange(3, math.log(SMALLEST_VALUE), -NODE_STEP))
 # The debiased value is withheld where the bias that may be left exceeds this many standard errors.
-MOST_LEFTOVER = 1.5
+MOST_LEFTOVER = 2
 
 
 class Jackknife(NamedTuple):
