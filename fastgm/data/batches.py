@@ -13,6 +13,7 @@ from fastgm.data.readers.objects import is_table, object_rows, to_array
 from fastgm.data.reading import listing, reading
 from fastgm.data.rows import ArrayRows, Rows, concatenate
 from fastgm.errors import InputError
+from fastgm.results import Result
 
 SEGMENT_BYTES = 1 << 26
 USUAL_BATCH_SIZES = [2**power for power in range(3, 11)]
@@ -81,7 +82,7 @@ class BatchSpool:
 
 def is_stream(source: Any) -> bool:
     """Whether `source` is an iterator, a data loader or another iterable that is no container of rows."""
-    if not isinstance(source, Iterable) or isinstance(source, Sequence | Mapping | set | frozenset):
+    if not isinstance(source, Iterable) or isinstance(source, Sequence | Mapping | set | frozenset | Result):
         return False
     return not is_table(source) and not any(hasattr(source, mark) for mark in ("shape", "__array__"))
 
@@ -183,10 +184,8 @@ def is_list_of_sets(source: Any, name: str, real_count: int | None, width: int |
         return False
     if (largest := max(shape[0] for shape in shapes)) < 2:
         return False
-    *full, last = sizes = [shape[0] for shape in shapes]
-    is_cut = min(full) == largest != real_count and (
-        largest in USUAL_BATCH_SIZES or (last < largest and len(full) > 1)
-    )
+    sizes = [shape[0] for shape in shapes]
+    is_cut = min(sizes[:-1]) == largest != real_count and (largest in USUAL_BATCH_SIZES or len(sizes) > 2)
     if is_cut or min(sizes) < 2 or (real_count and (2 * largest <= real_count or sum(sizes) == real_count)):
         raise InputError(
             f"{name} is a list of {len(source)} arrays: either one model's batches or {len(source)} models; "

@@ -78,7 +78,12 @@ class Evaluator:
         if before and (given is None) != (not self._labels):
             raise InputError("give labels with every batch, or with none")
         self._batches.add(batch)
-        self._labels += [] if given is None else [given]
+        if given is not None:
+            if len(given) != (added := len(self._batches) - before):
+                raise InputError(
+                    f"a batch of {added} samples has {len(given)} labels; reset, and give one each"
+                )
+            self._labels.append(given)
         return self
 
     def compute(self) -> Report:

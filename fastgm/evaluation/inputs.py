@@ -52,9 +52,24 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
 
 def open_set(source: Any, name: str, encoder: Encoder, labels: Any = None, **known: Any) -> ScoredSet:
     """`known` are further fields of the set."""
-    items = source if isinstance(source, Items) else encoder.open(source, name)
+    items = source if isinstance(source, Items) else _open_items(source, name, encoder)
     labels = items.labels if labels is None else as_labels(labels, items)  # type: ignore[arg-type]
     return ScoredSet(name, items, encoder, _Reopener(source, name, encoder), labels, **known)
+
+
+def _open_items(source: Any, name: str, encoder: Encoder) -> Items:
+    """An encoded reference stands for its samples or, if those are gone, for its features."""
+    if not (opened := open_reference(source)) or not (made := opened[0].made).is_encoded:
+        return encoder.open(source, name)
+    if made.samples is not None:
+        return encoder.open(made.samples, name)
+    state = EncoderState(made.encoder, made.encoder_arrays)
+    if encoder.recipe != (made.encoder.get("recipe") or restore_encoder(state).recipe):
+        raise InputError(
+            f"the reference {name} holds only {made.encoder['name']} features, which were not made as "
+            "the real set's are; pass its samples instead"
+        )
+    return RowItems(name, opened[1])
 
 
 class _Reopener:
@@ -74,7 +89,7 @@ class _Reopener:
             raise InputError(
                 f"{self.name} is no longer in memory, and a report keeps no rows; hold on to the array"
             )
-        return self.encoder.open(source, self.name)
+        return _open_items(source, self.name, self.encoder)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"held": None}

@@ -13,7 +13,7 @@ from fastgm.scores.sets import ScoredSet
 
 
 class Models:
-    """Each is opened once to be checked, and again to be scored. Only the first stays open between."""
+    """Each is opened once to be checked, and again to be scored. A lone model stays open between."""
 
     def __init__(
         self, generated: Any, labels: Any, real: ScoredSet, check: Callable[[ScoredSet], None]
@@ -27,18 +27,19 @@ class Models:
         self.summaries: dict[str, SetSummary] = {}
         self.sizes: list[int] = []
         self.encoding_seconds: list[float] = []
-        self._first: list[ScoredSet] = []
+        self._limit: tuple[int | None, int] = None, 0
         for name in self._sources:
             model = self._open(name)
             check(model)
             self.summaries[name] = summary_of(model)
             self.sizes.append(len(model))
             self.encoding_seconds.append(model.encoding_seconds)
-            self._first = self._first or [model]
-        self._limit: tuple[int | None, int] = None, 0
+            self._first = [model] if len(self._sources) == 1 else []
+            del model
 
     @property
     def first(self) -> ScoredSet:
+        self._first = self._first or [self._open(next(iter(self._sources)))]
         return self._first[0]
 
     def later(self) -> Iterator[ScoredSet]:
@@ -46,6 +47,7 @@ class Models:
 
     def consume(self) -> Iterator[ScoredSet]:
         """Every model, letting go of each before the next is opened."""
+        self._first = [self.first]
         yield self._first.pop()
         yield from self.later()
 

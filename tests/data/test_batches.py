@@ -97,6 +97,11 @@ def test_a_spool_copies_goes_on_after_reading_and_stays_small(monkeypatch):
 def test_models_are_told_from_batches():
     assert is_list_of_sets([X, X[:300]], "generated", 320, 16)
     assert not is_list_of_sets(list(X), "generated", 320, 16)
-    for parts, real_count in [(np.split(X, 5), 100), (np.split(X, 2), 320), (np.split(X, [150, 300]), 200)]:
+    for parts, real_count in [
+        ([X[:100]] * 5, 150),
+        (np.split(X, 5), 100),
+        (np.split(X, 2), 320),
+        (np.split(X, [150, 300]), 200),
+    ]:
         with pytest.raises(gm.InputError, match=r"one model's batches or \d models"):
             is_list_of_sets(parts, "generated", real_count, 16)

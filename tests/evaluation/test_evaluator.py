@@ -65,7 +65,7 @@ def test_one_model_is_held_at_a_time_and_the_report_holds_none(rng):
     report = gm.evaluate(real, Checkpoints())
     del real
     gc.collect()
-    assert max(most_alive) <= 3 and not any(each() is not None for each in made)
+    assert max(most_alive) == 1 and not any(each() is not None for each in made)
     with pytest.raises(gm.InputError, match="no longer in memory"):
         _ = report["0"]["prdc"].realism
     assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
@@ -106,3 +106,21 @@ def test_the_command_orders_checkpoints_and_takes_names(sets, files, command):
 def test_a_misspelt_option_is_refused(sets):
     with pytest.raises(TypeError, match="no option 'kk'"):
         gm.evaluate(*sets[:2], kk=3)
+
+
+def test_each_batch_has_a_label_for_each_row(sets):
+    with pytest.raises(gm.InputError, match="10 samples has 9 labels"):
+        gm.Evaluator(sets[0]).update(sets[1][:10], np.arange(9))
+
+
+def test_models_named_by_numbers_are_found_by_them(sets):
+    report = gm.evaluate(sets[0], {100: sets[1], 200: sets[2]}, metrics="kid", findings=False)
+    assert 100 in report and report[200] is report["200"]
+    assert report.difference(100, 200)["kid"].direction == "better"
+
+
+def test_computed_moments_are_not_taken_for_batches(sets):
+    real, generated, _ = sets
+    expected = pytest.approx(gm.frechet_distance(real, generated).value)
+    assert gm.evaluate(gm.Moments(real).compute(), generated)["frechet"].value == expected
+    assert gm.evaluate(real, gm.Moments(generated).compute())["frechet"].value == expected

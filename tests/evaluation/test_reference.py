@@ -221,3 +221,22 @@ def test_version_1_file_is_still_read_and_used(sweeps):
     assert sweeps and (61, 61) not in sweeps
     found = numbers(gm.evaluate(VERSION_1, generated))
     assert found == pytest.approx(numbers(gm.evaluate(version_1_rows(0, 61), generated)), rel=1e-9)
+
+
+def test_an_encoded_reference_serves_as_a_model_and_as_the_holdout(rng, files):
+    pandas = pytest.importorskip("pandas")
+    real, generated, holdout = (
+        pandas.DataFrame({"size": rng.normal(size=80), "colour": rng.choice(["red", "blue"], 80)})
+        for _ in range(3)
+    )
+    holdout.to_csv("holdout.csv", index=False)
+    gm.Reference("holdout.csv").save("holdout.npz")
+    found = gm.evaluate(real, gm.Reference(generated), holdout="holdout.npz", findings=False)
+    assert found.scalars() == gm.evaluate(real, generated, holdout="holdout.csv", findings=False).scalars()
+
+    # Without its samples, it serves only where its features are this run's.
+    gm.Reference(real).save("table.npz")
+    with pytest.raises(gm.InputError, match="pass its samples"):
+        gm.evaluate(generated, "table.npz")
+    realism = gm.evaluate("table.npz", generated, findings=False)["prdc"].realism
+    np.testing.assert_array_equal(realism, gm.evaluate(real, generated, findings=False)["prdc"].realism)
