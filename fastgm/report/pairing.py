@@ -106,6 +106,11 @@ def difference_of(
     value = 0.0 if new == old else new - old
     stderr, freedom = _error(scores, bases)
     gap = size_gap(*bases)[0]
+    if math.isnan(old) != math.isnan(new):
+        # A gate must not pass a score that has stopped being a number.
+        return Difference(
+            name=definition.title, value=value, direction="worse" if math.isnan(new) else "better"
+        )
     if stderr is None or gap > LARGEST_SIZE_GAP or math.isnan(value):
         return Difference(name=definition.title, value=value, stderr=stderr)
     # A score's bias goes as 1 / size at worst, and each set's size accounts for about half of it.

@@ -48,12 +48,12 @@ class ReportData(Result):
     notes: Sequence[str]
 
     def __getitem__(self, name: str) -> Any:
-        if len(self.models) == 1 and (name in self.models[0] or name != self.models[0].name):
+        if len(self.models) == 1 and (name in self.models[0] or str(name) != self.models[0].name):
             return self.models[0][name]
         return self._model(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names or (len(self.models) == 1 and name in self.models[0])
+        return str(name) in self.names or (len(self.models) == 1 and name in self.models[0])
 
     def __iter__(self) -> Iterator[str]:
         """The scores' names if there is one model, and otherwise the models'."""
@@ -83,15 +83,18 @@ class ReportData(Result):
 
     def tied_with_best(self, score: str, *, among: Collection[str] | None = None) -> list[str]:
         """The best model by this score, and those that a paired test cannot tell from it."""
+        return [
+            name
+            for name, gap in self.behind_best(score, among=among).items()
+            if not gap.value or (gap.margin is not None and not gap.direction)
+        ]
+
+    def behind_best(self, score: str, *, among: Collection[str] | None = None) -> dict[str, Difference]:
+        """Each model's score minus the best one's, best first."""
         ranked = [self._model(name) for name in self.ranking(score) if among is None or name in among]
         # The best was picked by looking, so any of the pairs could have been tested.
         tests = max(math.comb(len(ranked), 2), 1)
-        gaps = {model.name: self._difference(score, ranked[0], model, tests) for model in ranked}
-        return [
-            name
-            for name, gap in gaps.items()
-            if not gap.value or (gap.margin is not None and not gap.direction)
-        ]
+        return {model.name: self._difference(score, ranked[0], model, tests) for model in ranked}
 
     def difference(self, first: str, second: str) -> dict[str, Difference]:
         """Each score of the second model minus that of the first, paired on the real set."""
@@ -172,7 +175,7 @@ class ReportData(Result):
 
     def _model(self, name: str) -> ModelReport:
         for model in self.models:
-            if model.name == name:
+            if model.name == str(name):
                 return model
         raise KeyError(f"name a model first, one of {listing(self.names)}, not {name!r}")
 

@@ -52,7 +52,9 @@ class Score:
     needs_holdout: bool = False
 
     def badness(self, value: float) -> float:
-        """A number that is lower for a better model."""
+        """A number that is lower for a better model. A score that is NaN is the worst."""
+        if math.isnan(value):
+            return math.inf
         return abs(value - self.best) if math.isfinite(self.best) else value if self.best < 0 else -value
 
     def to_dict(self) -> dict[str, Any]:

@@ -76,12 +76,12 @@ def finding_groups(report: ReportData) -> list[Group]:
 def best_models(report: ReportData) -> dict[str, list[str]]:
     """For each score that tells models apart. A copier scores well by cheating, so it is never best."""
     honest = [model.name for model in report.models if not copies(model)]
-    # Without an error there is no telling a lead from luck.
-    tested = {
-        name for model in report.models for name, score in model.scores.items() if score.stderr is not None
+    # Only a test tells a lead from luck, or from the effect of having more rows.
+    return {
+        score: report.tied_with_best(score, among=honest)
+        for score in report.metrics
+        if any(gap.direction for gap in report.behind_best(score, among=honest).values())
     }
-    best = {score: report.tied_with_best(score, among=honest) for score in tested}
-    return {score: names for score, names in best.items() if 0 < len(names) < len(honest)}
 
 
 def real_data_text(report: ReportData) -> str:

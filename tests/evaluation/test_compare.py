@@ -104,3 +104,20 @@ def test_a_log_survives_concurrent_jobs_and_a_killed_one(sets, files):
     report.log("runs.jsonl")
     comparison = gm.compare("runs.jsonl")
     assert comparison.new.startswith("run 41,") and "Line 41" in comparison.notes[0]
+
+
+def test_more_rows_do_not_make_a_model_best(rng):
+    real, many, few = (rng.normal(size=(count, 6)) for count in (300, 1500, 60))
+    report = gm.evaluate(real, {"many": many, "few": few}, metrics="frechet,coverage", findings=False)
+    assert report.ranking("frechet") == report.ranking("coverage") == ["many", "few"]
+    assert "**" not in report.to_markdown()
+
+
+def test_a_score_that_is_nan_ranks_last_and_is_worse(sets):
+    old = gm.evaluate(sets[0], dict(zip("abc", sets, strict=True)), metrics="frechet", findings=False)
+    content = old.to_dict()
+    content["models"][0]["scores"]["frechet"]["value"] = "nan"
+    new = gm.Report.from_dict(content)
+    assert old.ranking("frechet") == ["a", "c", "b"] and new.ranking("frechet") == ["c", "b", "a"]
+    assert [change.model for change in gm.compare(old, new).worse] == ["a"]
+    assert "worse" in repr(gm.compare(old, new)) and "nan" in new.to_html()
