@@ -26,7 +26,7 @@ from fastgm.simd.processor import WIDTH
 from fastgm.simd.strips import Strip, StripType, load, magnitude, maximum, minimum, square_root, store
 
 _SIGNATURE = numba.void(numba.types.CPointer(numba.float64))
-_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+_OPTIONS: Any = {"error_model": "numpy"}
 LOG2_E = math.log2(math.e)
 # Powers up to this, in steps of a half, are multiplied out.
 HIGHEST_PLAIN_POWER = 8

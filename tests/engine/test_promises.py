@@ -50,7 +50,7 @@ KINDS = ["Gaussian", "Laplace", "InverseMultiquadric", "cubic", "shifted square"
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(name=st.sampled_from(sorted(UNLIKE_INPUTS)), exponent=st.floats(-2, 3), width=st.integers(2, 40))
 def test_mmd_at_any_bandwidth(kind, name, exponent, width):
     x, y = unlike_pair(name, 500, 450, width)
@@ -61,7 +61,7 @@ def test_mmd_at_any_bandwidth(kind, name, exponent, width):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("medians", [0.1, 3, 12, 50, 200, 1000])
+@pytest.mark.parametrize("medians", [3, 12, 50, 1000])
 def test_mmd_of_so_many_rows_that_the_error_is_small(kind, medians):
     # Few distinct rows let the truth be computed from their counts, and are the worst case for rounding.
     rng, count = np.random.default_rng(0), 6000

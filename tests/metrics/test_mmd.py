@@ -61,6 +61,11 @@ def test_several_bandwidths(estimator, rng):
     assert float(together) == pytest.approx(together.per_sigma.sum(), rel=1e-9)
 
 
+def test_a_bandwidth_that_sees_nothing_has_no_error(rng):
+    found = gm.mmd2(*rng.normal(size=(2, 50, 20)), kernel=gm.Gaussian([1e-3, 5]))
+    assert np.isnan(found.per_sigma_stderr[0]) and found.stderr == pytest.approx(found.per_sigma_stderr[1])
+
+
 def test_a_kernel_twice_has_twice_the_error(rng):
     x, y = rng.normal(size=(2, 90, 4))
     once, twice = (gm.mmd2(x, y, kernel=gm.Gaussian(sigma)) for sigma in (2, [2, 2]))

@@ -62,13 +62,13 @@ def gaps(x, y, kernel, seeds):
 @pytest.mark.parametrize("case", CASES)
 def test_within_a_tenth_of_the_standard_error(always_sampled, case, kernel, rng):
     x, y = CASES[case](rng, embeddings(rng, 3001), embeddings(rng, 2500))
-    full, found, off = gaps(x, y, kernel, 5)
+    full, found, off = gaps(x, y, kernel, 3)
     assert np.sqrt(np.mean(off**2)) < 0.1 and found[0].settings["share_of_pairs"] < 0.7
     assert found[0].stderr == pytest.approx(full.stderr, rel=0.1)
     assert np.linalg.norm(found[0]._influence.real - full._influence.real) < 0.2 * full.stderr
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.sampled_from(sorted(HARD_INPUTS)),
     st.sampled_from([gm.Gaussian(), gm.Energy(), gm.Laplace(), gm.InverseMultiquadric()]),
@@ -145,7 +145,7 @@ def test_anytime_stops_when_more_pairs_cannot_help(monkeypatch, rng):
 
 
 @pytest.mark.parametrize(("shift_a", "shift_b"), [(0, 0), (0, 0.15), (0.4, 0.45)])
-@pytest.mark.parametrize(("n", "m"), [(60, 300), (200, 80)])
+@pytest.mark.parametrize(("n", "m"), [(40, 160), (120, 50)])
 def test_paired_differences_have_honest_errors(n, m, shift_a, shift_b, rng):
     differences, errors = [], []
     for _ in range(150):

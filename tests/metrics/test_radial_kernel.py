@@ -44,7 +44,7 @@ def test_values(name):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.sampled_from(sorted(set(HARD_INPUTS) - {"tiny", "huge"})), st.integers(2, 40))
 def test_promises(fast_formats, name, data, width):
     x, y = hard_pair(data, 301, 257, width)

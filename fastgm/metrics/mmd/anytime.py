@@ -74,7 +74,7 @@ def anytime_mmd(
         if summary:
             share = run.pairs / run.all_pairs + summary.share_of_pairs
             return summary.result(
-                x, y, kernel, "anytime", **given, share_of_pairs=share, stopped_by="converged"
+                x, y, kernel, "anytime", biased=False, **given, share_of_pairs=share, stopped_by="converged"
             )
         run.shortcut_work, run.reason = math.inf, "finished"
         run.visit_tiles()

@@ -104,7 +104,7 @@ def kid(
         task_bytes=32 * size * real.width,
     )
     settings = {"n_x": len(real), "n_y": len(generated), "subsets": count, "subset_size": size, "rng": rng}
-    mean = mmd_result(terms.mean, np.full(1, np.nan), kernel, estimator="unbiased", **settings)
+    mean = mmd_result(terms.mean, np.full(1, np.nan), kernel, None, estimator="unbiased", **settings)
     spread = math.sqrt(terms.squared_deviations[0] / count)
     return dataclasses.replace(SubsetKID(**vars(mean), subset_std=spread), name="KID")
 

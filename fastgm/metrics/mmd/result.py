@@ -72,6 +72,8 @@ def mmd_result(
     """From one entry for each bandwidth, followed by one for their sum where there are several."""
     require_finite(values, kernel)
     errors, each = np.sqrt(variances), slice(max(len(values) - 1, 1))
+    # A bandwidth so narrow that all its values are 0 says nothing, which 0 ± 0 would hide.
+    errors[(values == 0) & (errors == 0) & (errors[-1] > 0)] = np.nan
     return MMD(
         name="MMD²",
         value=float(values[-1]),

@@ -48,7 +48,7 @@ class CentredSet:
     @classmethod
     def of(cls, whole: Rows, frame: Frame) -> "CentredSet":
         lengths = lengths_of(whole, frame)
-        count = min(np.count_nonzero(lengths > FAR_LENGTH), math.ceil(MOST_FAR_SHARE * len(whole)))
+        count = min(int((lengths > FAR_LENGTH).sum()), math.ceil(MOST_FAR_SHARE * len(whole)))
         if not count:
             return cls(whole, frame, np.arange(0), whole, np.arange(len(whole)), lengths, True)
         count = max(count, FEWEST_FAR_ROWS)

@@ -41,7 +41,7 @@ USUAL_SHARE = 0.015
 MOST_LEFT_OVER = 0.1
 FEWEST_ROWS, MOST_FEATURES = 4 * FEWEST_FAR_ROWS, 4096
 # What strata of alike rows are expected to divide the variance by, at least and at most.
-LEAST_GAIN, MOST_GAIN = 3, 16
+LEAST_GAIN, MOST_GAIN, TRIALS = 3, 16, 2
 # For a Gaussian, the best is one over sigma squared, in the unit of `CentredPair`.
 DECAYS = 0.0, 0.4, 0.7, 1.1, 1.6, 2.4
 RESIDUAL_ROWS = 2048
@@ -145,9 +145,11 @@ class Shortcut:
         decks = list(map(Deck, ordinary, fit.shifts, self.pair.close_orders() if is_ordered else orders))
         if is_ordered:
             counts = counts_for([fit.left_over / MOST_GAIN] * 3)
-            if self._can_afford(sizes, counts):
-                counts = counts_for([each.pair_variance for each in remainders(counts, trial=True)])
-        visited = self.far_pairs
+            # Larger blocks have finer strata, so the first trial asks for more than is needed.
+            for _ in range(TRIALS):
+                if self._can_afford(sizes, counts):
+                    counts = counts_for([each.pair_variance for each in remainders(counts, trial=True)])
+        visited = float(self.far_pairs)
         # Each try has fresh blocks, so that their number does not depend on their own values.
         while self._can_afford(sizes, counts):
             found, sums, noise = remainders(counts, trial=False), copy.deepcopy(known), 0.0 * error

@@ -136,14 +136,13 @@ def surrogate_sums(
 
     Also the largest remainder of a row and its copy, which stands for that of any pair.
     """
-    counts, linear, diagonals, worst = [], [], [], []
-    for side, own in zip(pair.sets, shifts, strict=True):
-        found = side.each_block(
-            functools.partial(_block_sums, surrogate), own, side.lengths, label="MMD moments"
-        )
-        for totals, parts in zip((counts, linear, diagonals), zip(*found, strict=True), strict=False):
-            totals.append(sum(parts))
-        worst.append(np.max([each[-1] for each in found], axis=0))
+    summing = functools.partial(_block_sums, surrogate)
+    found = [
+        side.each_block(summing, own, side.lengths, label="MMD moments")
+        for side, own in zip(pair.sets, shifts, strict=True)
+    ]
+    counts, linear, diagonals = ([sum(block[item] for block in side) for side in found] for item in range(3))
+    worst = np.max([block[3] for side in found for block in side], axis=0)
     squares, forms = pair.second_order(surrogate.decay)
     sums = np.array(
         [
@@ -162,7 +161,7 @@ def surrogate_sums(
         function = functools.partial(_block_witness, surrogate, own_weight, *gaps)
         witness = np.hstack(side.each_block(function, shifts[i], side.lengths, label="MMD witness"))
         witnesses.append(with_sum(witness + surrogate.curvatures[:, None] * forms[i]))
-    return with_sum(sums.T).T, witnesses, with_sum(np.maximum(*worst))
+    return with_sum(sums.T).T, witnesses, with_sum(worst)
 
 
 def _block_sums(surrogate: Surrogate, block: np.ndarray, shifts: np.ndarray, lengths: np.ndarray) -> tuple:
