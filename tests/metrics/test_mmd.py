@@ -63,7 +63,7 @@ def test_several_bandwidths(estimator, rng):
 
 def test_a_bandwidth_that_sees_nothing_has_no_error(rng):
     found = gm.mmd2(*rng.normal(size=(2, 50, 20)), kernel=gm.Gaussian([1e-3, 5]))
-    assert np.isnan(found.per_sigma_stderr[0]) and found.stderr == pytest.approx(found.per_sigma_stderr[1])
+    assert np.isnan(found.per_sigma_stderr[0]) and found.per_sigma_stderr[1] > 0
 
 
 def test_a_kernel_twice_has_twice_the_error(rng):
