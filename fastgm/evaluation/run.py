@@ -181,7 +181,7 @@ class Run:
         diagnosis = diagnose(
             Case(side.real, model, side.holdout, scores, details, matched, self.settings, seconds)
         )
-        self.notes += [*model.items.notes, *scale_notes(side.real, model)]
+        self.notes += [*model.items.notes, *scale_notes(side.real, model), *diagnosis.notes]
         return ModelReport(
             generated=self.models.summaries[model.name],
             findings=diagnosis.findings,

@@ -1,15 +1,41 @@
 """The one entry to this package: everything known of one model in, its findings out."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import fastgm as gm
-from fastgm.findings.classes import class_coverage
-from fastgm.report.diagnosis import ClassCoverage, Finding
+from fastgm.engine.pairs.plan import work
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.runner import one_pool, together
+from fastgm.errors import InputError
+from fastgm.findings.causes import Shape, broken_columns, column_findings, examine
+from fastgm.findings.classes import class_scores, uncovered_classes
+from fastgm.findings.columns import ColumnFaults, Fault, column_faults, features_without
+from fastgm.findings.condition import class_numbers
+from fastgm.findings.copies import OwnMatches, are_random_copies, find_copies, find_scaled_copies, larger
+from fastgm.findings.differs import find_difference
+from fastgm.findings.effort import Effort, effort_for
+from fastgm.findings.evidence import quoted
+from fastgm.findings.examples import examples_of, most_repeated
+from fastgm.findings.narrow import find_collapse
+from fastgm.findings.pictures import OwnAlignments, find_blur, find_image_copies
+from fastgm.findings.regions import regions_of
+from fastgm.findings.repeats import find_repeats, without_repeats
+from fastgm.findings.scales import units_of
+from fastgm.findings.survey import Sample, Survey
+from fastgm.findings.unrealistic import whitening_of
+from fastgm.report.diagnosis import KINDS, ClassCoverage, Examples, Finding
 from fastgm.report.model import Matched
 from fastgm.results import Estimate
 from fastgm.scores.sets import ScoredSet
+
+PAIRWISE = ("prdc", "memorization")
+# Unless it is among the scores, each class's coverage is of this many times the surveyed rows.
+BALL_ROWS_FACTOR = 4
 
 
 class Scored(NamedTuple):
@@ -36,25 +62,135 @@ class Case:
 
 
 class Diagnosis(NamedTuple):
-    # None unless `settings["findings"]` asks for them.
+    # None unless `settings["findings"]` asks for them, and both sets have rows.
     findings: Sequence[Finding] | None
     classes: Sequence[ClassCoverage]
-    examples: Any
+    examples: Examples | None
+    notes: Sequence[str] = ()
 
 
+@one_pool()
+@serial_blas()
 def prepare_diagnosis(real: ScoredSet, settings: Mapping[str, Any]) -> None:
     """Do the work on the real set alone, for a reference."""
+    if not settings["findings"] or len(real) < 2:
+        return
+    effort = effort_for(len(real), real.width, settings["seed"], whole=True)
+    with suppress(InputError):  # `diagnose` will say why.
+        sample = Sample.drawn(real.rows, effort.surveyed, settings["seed"])
+        regions_of(sample)
+        whitening_of(sample)
+        real.rows.work(OwnMatches(effort.copies))
+        if real.items.picture_size:
+            real.rows.work(OwnAlignments(real, effort.image_copies))
 
 
+@one_pool()
+@serial_blas()
 def diagnose(case: Case) -> Diagnosis:
-    classes = []
-    if case.real.labels is not None:
-        options = {name: case.settings[name] for name in ("k", "ties")}
-        balls, real, _ = case.details.get("prdc") or (
-            gm.prdc(case.real.rows, case.generated.rows, **options),
-            case.real,
-            None,
+    try:
+        return _diagnose(case)
+    except InputError as error:
+        # Searches refuse some rows that moments accept, and the scores still stand.
+        return Diagnosis(None, [], None, [f"{case.generated.name} was not searched for faults: {error}."])
+
+
+def _diagnose(case: Case) -> Diagnosis:
+    real, generated, seed = case.real, case.generated, case.settings["seed"]
+    is_wanted = case.settings["findings"]
+    if min(len(real), len(generated)) < 2 or not (is_wanted or real.labels is not None):
+        return Diagnosis(None, [], None)
+    # Beside a search of all pairs, one for a few samples costs nothing.
+    is_paid_for = any(len(case.details[name].real) == len(real) for name in PAIRWISE if name in case.details)
+    effort = effort_for(len(real), real.width, seed, case.seconds, whole=is_paid_for)
+    drawn = Survey(
+        Sample.drawn(real.rows, effort.surveyed, seed),
+        Sample.drawn(generated.rows, effort.surveyed, seed + 1),
+    )
+    repeats, groups = find_repeats(drawn)
+    survey = without_repeats(drawn, groups)
+    if not is_wanted:
+        shape = examine(survey, real.labels, generated.labels, None)
+        return Diagnosis(None, _classes(case, shape, effort), None, _notes(case))
+    # Tests on all the rows would count twins as independent.
+    columns = case.details["columns"].details if "columns" in case.details and survey is drawn else None
+    has_pictures = bool(real.items.picture_size and generated.items.picture_size)
+    (shape, faults, broken), differs, matches, _, aligned = together(
+        lambda: _shape(case, survey, drawn, columns, has_pictures),
+        lambda: find_difference(drawn if repeats else survey, case.scores, columns, seed),
+        lambda: effort.copies.matches(generated.rows, real.rows),
+        lambda: real.rows.work(OwnMatches(effort.copies)),
+        lambda: find_image_copies(real, generated, effort.image_copies) if has_pictures else None,
+        work=work(len(survey.generated), effort.copies.searched, real.width),
+    )
+    holdout, crowding = case.holdout.rows if case.holdout else None, shape.crowding
+    copying = find_copies(real.rows, generated.rows, holdout, effort.copies, matches, crowding)
+    copying = larger(copying, aligned) if aligned else copying
+    if not copying.finding and real.encoder.name == "raw" and (units := units_of(real.rows)) is not None:
+        copying = larger(
+            copying,
+            find_scaled_copies(real.rows, generated.rows, holdout, effort.copies, units, crowding),
         )
-        assert real.labels is not None
-        classes = class_coverage(balls, real.labels)
-    return Diagnosis(None, classes, None)
+    repeated = 1 - (groups.max() + 1) / len(groups)
+    # Blur makes a few twins, and so does drawing from the training rows.
+    if (shape.narrow and repeated < 0.1) or are_random_copies(copying, len(real), repeated, len(groups)):
+        repeats = None
+    classes = _classes(case, shape, effort)
+    found = [copying.finding, repeats, *shape.findings, differs]
+    found += column_findings(shape, faults, broken, is_alone=not (copying.finding or repeats))
+    if classes and not any(each.kind in ("missing", "narrow", "repeats") for each in filter(None, found)):
+        found += uncovered_classes(classes, case.settings["k"])
+    findings = sorted(filter(None, found), key=lambda finding: KINDS.index(finding.kind))
+    examples = examples_of(real, generated, shape, copying, most_repeated(drawn, groups) if repeats else [])
+    return Diagnosis(findings, classes, examples, _notes(case))
+
+
+def _shape(
+    case: Case, survey: Survey, drawn: Survey, columns: Any, has_pictures: bool
+) -> tuple[Shape, ColumnFaults, list[Fault]]:
+    """And the faults of the columns, with those that the shape leaves out."""
+    real, generated, positions = (
+        case.real,
+        case.generated,
+        [survey.real.positions, survey.generated.positions],
+    )
+    blur = find_blur(real.items, generated.items, positions) if has_pictures else None
+    if survey is not drawn:  # Samples that huddle together were thinned out as twins.
+        blur = blur or find_collapse(drawn, most=0.5)
+    faults = column_faults(real, generated, survey, columns)
+    shape = examine(survey, real.labels, generated.labels, blur, is_scrambled=faults.is_scrambled)
+    broken = broken_columns(shape, faults)
+    if broken and shape.findings:  # Those may be mere symptoms, and may hide other faults.
+        kept = features_without(real, broken)
+        rest = Survey(survey.real.with_features(kept), survey.generated.with_features(kept))
+        shape = examine(rest, real.labels, generated.labels, blur)
+    return shape, faults, broken
+
+
+def _classes(case: Case, shape: Shape, effort: Effort) -> list[ClassCoverage]:
+    if case.real.labels is None:
+        return []
+    if not (scored := case.details.get("prdc")):
+        real, generated = (
+            each.subset(BALL_ROWS_FACTOR * effort.surveyed, case.settings["seed"], 24)
+            for each in (case.real, case.generated)
+        )
+        k = min(case.settings["k"], len(real) - 1, len(generated) - 1)
+        scored = Scored(gm.prdc(real.rows, generated.rows, k=k, ties=case.settings["ties"]), real, generated)
+    assert scored.real.labels is not None
+    return class_scores(
+        scored.details, scored.real.labels, scored.generated.labels, shape.classes, shape.agreement
+    )
+
+
+def _notes(case: Case) -> list[str]:
+    name, labels = case.generated.name, case.generated.labels
+    if labels is None:
+        return []
+    if case.real.labels is None:
+        return [f"The labels of {name} are not used, since the real rows have none."]
+    unknown = labels[class_numbers(labels, np.unique(case.real.labels)) < 0]
+    if not len(unknown):
+        return []
+    example = quoted(unknown[0].item())
+    return [f"{len(unknown):,} labels of {name}, such as {example}, are no class of the real rows."]

@@ -101,7 +101,7 @@ def test_missing_classes_are_under_covered(dinov2):
 
 def test_each_fault_of_the_demo_shows_in_its_metric(command):
     report = demo_report()
-    faithful, dropping, noisy, memorising = report.models
+    faithful, dropping, noisy, memorising, *_ = report.models
     real = faithful.matched.baseline
 
     def gap(model, name):

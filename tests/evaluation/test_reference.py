@@ -161,10 +161,8 @@ def test_the_command_keeps_other_files_and_the_mode_of_its_own(files, command):
 
 
 def test_command_stores_what_was_asked_for(sets, files, command, sweeps):
-    assert (
-        command("reference real.npy -o reference.npz --metrics frechet mmd --estimator linear --sigma 2")[0]
-        == 0
-    )
+    options = "--metrics frechet mmd --estimator linear --sigma 2 --no-findings"
+    assert command(f"reference real.npy -o reference.npz {options}")[0] == 0
     assert not sweeps
     with np.load("reference.npz", allow_pickle=False) as archive:
         np.testing.assert_allclose(archive["mu"], sets[0].mean(0))
