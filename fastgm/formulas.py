@@ -105,7 +105,8 @@ def _plain_difference(formula: Formula, scale: float, pairs: Strip, offset: floa
 
 @implements(evaluate_minus, GaussianFormula)
 def _gaussian_minus(formula: Formula, scale: float, pairs: Strip, offset: float) -> Strip:
-    return exp2_minus(pairs * scale, offset)
+    # One instruction more, which only wide kernels need.
+    return exp2(pairs * scale) - offset if offset < 1 - WIDE else exp2_minus(pairs * scale, offset)
 
 
 @implements(evaluate_minus, LaplaceFormula)
@@ -127,8 +128,9 @@ def _polynomial_minus(formula: PolynomialFormula, scale: float, pairs: Strip, of
     if formula.coef0 != 1 or abs(offset - 1) > WIDE:
         return evaluate(formula, scale, pairs) - offset
     excess = small = pairs * scale
+    base = small + 1.0
     for _ in range(formula.degree - 1):
-        excess += excess * small + small
+        excess = excess * base + small
     return excess + (1 - offset)
 
 

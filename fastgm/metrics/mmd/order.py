@@ -27,22 +27,21 @@ def sampled_runs(rows: Rows, used: int) -> np.ndarray:
 class StreamRuns(NamedTuple):
     """As `sampled_runs`, for rows that pass by: every `stride`-th of the `seen` runs."""
 
-    runs: np.ndarray
+    runs: tuple[np.ndarray, ...] = ()
     seen: int = 0
     stride: int = 1
 
     def extended(self, block: np.ndarray) -> "StreamRuns":
         new = block[: len(block) // RUN_LENGTH * RUN_LENGTH].reshape(-1, RUN_LENGTH, block.shape[1])
-        picked = new[-self.seen % self.stride :: self.stride]
-        runs, stride = np.concatenate([self.runs, picked]) if len(picked) else self.runs, self.stride
+        runs, stride = (*self.runs, *map(np.copy, new[-self.seen % self.stride :: self.stride])), self.stride
         while len(runs) > 2 * run_limit(block.shape[1]):
-            runs, stride = runs[::2].copy(), 2 * stride
+            runs, stride = runs[::2], 2 * stride
         return StreamRuns(runs, self.seen + len(new), stride)
 
     def merged(self, other: "StreamRuns") -> "StreamRuns":
         stride = max(self.stride, other.stride)
-        runs = [each.runs[:: stride // each.stride] for each in (self, other)]
-        return StreamRuns(np.concatenate(runs), self.seen + other.seen, stride)
+        runs = self.runs[:: stride // self.stride] + other.runs[:: stride // other.stride]
+        return StreamRuns(runs, self.seen + other.seen, stride)
 
 
 def refuse_ordered(runs: np.ndarray, name: str, advice: str) -> None:

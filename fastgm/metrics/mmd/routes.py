@@ -1,11 +1,13 @@
 """The quickest route to the full pass's value for each of several kernels, and the work that they share."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.engine.pairs.survey import is_small
 from fastgm.engine.sums.shared_tiles import shared_matrices, shared_packing, shared_within
 from fastgm.engine.sums.two_sample import choose_packing, moments_within
 from fastgm.engine.tasks.runner import one_pool
@@ -23,7 +25,7 @@ def estimates(
     x: Rows, y: Rows, kernels: Sequence[Kernel], estimator: str, rng: Any, *, biased: bool
 ) -> list[MMD]:
     found: dict[Kernel, Summary | None] = dict.fromkeys(kernels)
-    with one_pool():
+    with nullcontext() if is_small(len(x), len(y), x.width) else one_pool():
         if estimator == "auto" and kernels:
             shortcut = Shortcut(x, y)
             found = {kernel: shortcut.summary(kernel, generator(rng)) for kernel in found}

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples
 from fastgm.engine.pairs.plan import blocks
-from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.shuffle import Window, window_size
 from fastgm.engine.tasks.settings import machine_memory
 from fastgm.errors import InputError, whole_number
@@ -22,6 +22,7 @@ from fastgm.metrics.mmd.order import RUN_LENGTH, StreamRuns, refuse_ordered
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.mmd.running_mean import RunningMean
 from fastgm.metrics.streams import Accumulator, RowBuffer, State, batch_rows, json_array, layout_of
+from fastgm.tiles.frame import Frame, padded
 
 # The share of the machine's memory that rows may take while they wait for partners.
 WAITING_SHARE = 0.25
@@ -57,7 +58,7 @@ class _Stream(Accumulator):
         layout = changed._start(layout_of(first, "the first batch"))
         x, y = (changed._waiting[0].matched(rows) if rows else layout for rows in batches)
         for side in filter(len, (x, y)):
-            lengths_of(side, choose_frame(side, centred=False))
+            lengths_of(side, Frame(np.zeros(padded(side.width)), 1.0))
         changed._require_room(x, y)
         for span in blocks(max(len(x), len(y)), window_size(layout.width)):
             changed._add(
@@ -101,8 +102,8 @@ class _Stream(Accumulator):
             )
         seen = []
         for name, kept, waiting in zip("xy", final._runs, self._waiting, strict=True):
-            refuse_ordered(kept.runs, name, "shuffle them, or pass them all to mmd2, which does")
-            seen.append(ArrayRows(name, np.concatenate(kept.runs) if kept.seen else waiting.joined()))
+            refuse_ordered(np.array(kept.runs), name, "shuffle them, or pass them all to mmd2, which does")
+            seen.append(ArrayRows(name, np.concatenate(kept.runs) if kept.runs else waiting.joined()))
         refuse_too_narrow(terms.mean[-1], final.kernel, *seen)
         counts = {"n_x": self.n_x, "n_y": self.n_y, "rows_used": terms.count * self._rows_per_term}
         return mean_of_terms(terms, final.kernel, **self._settings(), **counts)
@@ -111,7 +112,7 @@ class _Stream(Accumulator):
         """The layout that all batches must have, which is this one if there has been none."""
         if not self._waiting:
             self._waiting = [RowBuffer(layout)] * 2
-            self._runs = [StreamRuns(np.empty((0, RUN_LENGTH, layout.width), np.uint8))] * 2
+            self._runs = [StreamRuns()] * 2
         return self._waiting[0].layout
 
     def _require_room(self, x: Rows, y: Rows) -> None:
@@ -167,7 +168,9 @@ class _Stream(Accumulator):
         for name in "xy" if self.n_x + self.n_y else "":
             self._waiting.append(RowBuffer.from_state(state, name))
             runs = state[f"{name}_runs"].reshape(-1, RUN_LENGTH, self._waiting[0].layout.width)
-            self._runs.append(StreamRuns(runs, int(state[f"{name}_seen"]), int(state[f"{name}_stride"])))
+            self._runs.append(
+                StreamRuns(tuple(runs), int(state[f"{name}_seen"]), int(state[f"{name}_stride"]))
+            )
 
 
 class LinearMMD(_Stream):
