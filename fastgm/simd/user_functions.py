@@ -101,8 +101,8 @@ def _compile(function: Callable[[float], float]) -> Any:
             (line for line in lines if line.strip() and not line.startswith("Failed in")), repr(error)
         )
         raise InputError(
-            f"function cannot be compiled: {cause.strip()} It must map one float to a float, with "
-            "arithmetic, math, NumPy's scalar functions or other functions compiled by Numba"
+            f"function cannot be compiled: {cause.strip().rstrip('.')}. It must map a float to a float, "
+            "with arithmetic, math, NumPy's scalar functions or other functions compiled by Numba"
         ) from None
 
 

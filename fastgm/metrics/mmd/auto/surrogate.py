@@ -141,7 +141,9 @@ def surrogate_sums(
         side.each_block(summing, own, side.lengths, label="MMD moments")
         for side, own in zip(pair.sets, shifts, strict=True)
     ]
-    counts, linear, diagonals = ([sum(block[item] for block in side) for side in found] for item in range(3))
+    counts, linear, diagonals = (
+        [np.sum([block[item] for block in side], axis=0) for side in found] for item in range(3)
+    )
     worst = np.max([block[3] for side in found for block in side], axis=0)
     squares, forms = pair.second_order(surrogate.decay)
     sums = np.array(
