@@ -137,3 +137,14 @@ def test_cifar_collages_are_flagged_and_test_images_are_not(cifar_images, rng):
     train = cifar_images["train"][:500]
     assert gm.patch_neighbors(noisy(collages(train, 100, rng), 4, rng), train).copy_share >= 0.99
     assert gm.patch_neighbors(cifar_images["test"][:200], train).copy_share <= 0.01
+
+
+@pytest.mark.parametrize("search", [gm.image_neighbors, gm.patch_neighbors])
+def test_sets_on_different_scales_are_refused(search, rng):
+    images = rng.integers(256, size=(6, 16, 16), dtype=np.uint8)
+    units = images / 255
+    for pair in ((units, images), (images, units), (2 * units - 1, units), (images, 2 * units - 1)):
+        with pytest.raises(gm.InputError, match="one scale"):
+            search(*pair)
+    assert search(images + rng.normal(size=images.shape), images).copy_share == 1
+    assert search(images[:1] // 100, images).copy_share == 0

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows, Samples, matching_rows
+from fastgm.data.sampling import sample_indices
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
+from fastgm.errors import InputError
 from fastgm.metrics.blocks import row_blocks
 from fastgm.metrics.images.windows import ImageLayout
 from fastgm.results import Result
+
+# Among this many images, bytes reach beyond the first value, and rescaled pixels stay below the second.
+SCALE_IMAGES, LEAST_BYTES_REACH, MOST_UNITS_REACH = 16, 100, 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -51,7 +56,24 @@ def checked_images(
     # Whole images, so that a bad pixel is reported at its own column, even where no window covers it.
     for rows in (queries, data):
         lengths_of(rows, choose_frame(rows))
+    _require_one_scale(queries, data)
     return queries, data, layout
+
+
+def _require_one_scale(queries: Rows, data: Rows) -> None:
+    """Bytes, pixels in [0, 1] and centred pixels never match each other, so every copy would be missed."""
+    samples = [rows.take(sample_indices(len(rows), SCALE_IMAGES)) for rows in (queries, data)]
+    for first, second in (samples, samples[::-1]):
+        top = float(second.max())
+        # Whole numbers this small may be dark bytes.
+        is_shrunk = top > LEAST_BYTES_REACH and first.max() < MOST_UNITS_REACH and np.any(first % 1)
+        is_centred = top > 0 and second.min() >= 0 and np.mean(first < -top / 4) > 1 / 4
+        if is_shrunk or is_centred:
+            ours, theirs = (f"{float(each.min()):.3g} to {float(each.max()):.3g}" for each in samples)
+            raise InputError(
+                f"the pixels of {queries.name} run from {ours}, but those of {data.name} from {theirs}; "
+                "put both sets on one scale"
+            )
 
 
 def search_settings(queries: Rows, data: Rows, **options: Any) -> dict[str, Any]:
