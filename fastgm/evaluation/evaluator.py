@@ -10,7 +10,7 @@ from fastgm.data import Rows, Samples
 from fastgm.data.fingerprints import fingerprint_of, sampled_fingerprint
 from fastgm.data.readers.objects import to_array
 from fastgm.errors import InputError, positive_number
-from fastgm.evaluation.inputs import name_of, open_real, open_set
+from fastgm.evaluation.inputs import fitting, name_of, open_real, open_set
 from fastgm.evaluation.options import merged_options
 from fastgm.evaluation.real_side import RealSide
 from fastgm.evaluation.report import Report
@@ -166,4 +166,4 @@ def evaluate(
     True
     """
     started = time.monotonic()
-    return Evaluator(real, **options).start(generated, generated_labels, started).report()
+    return Evaluator(fitting(real, generated), **options).start(generated, generated_labels, started).report()

@@ -1,5 +1,6 @@
 """The sets that an evaluation is given: named, opened and described."""
 
+import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -8,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.data import as_labels
+from fastgm.data import as_labels, as_rows
+from fastgm.data.batches import is_array_list
 from fastgm.data.fingerprints import sampled_fingerprint
+from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import open_reference
 from fastgm.errors import InputError
@@ -48,6 +51,16 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
         raise InputError(f"the samples of the reference {name} have changed; make the reference again")
     reopen = _Reopener(source, name, encoder)
     return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
+
+
+def fitting(real: Any, generated: Any) -> Any:
+    """A list of equal arrays as batches or as samples, whichever fits the rows of a generated array."""
+    shape = getattr(generated, "shape", None)
+    if not shape or not is_array_list(real) or is_table(real[0]):
+        return real
+    first, *others = {tuple(getattr(each, "shape", ())) for each in real}
+    fits = first and not others and tuple(shape[1:]) in (first, first[1:])
+    return as_rows(real, "real", widths=[math.prod(shape[1:])]) if fits else real
 
 
 def open_set(source: Any, name: str, encoder: Encoder, labels: Any = None, **known: Any) -> ScoredSet:

@@ -42,7 +42,8 @@ class Reference(SavedSet):
     metrics : str or list of str, optional
         The scores whose work is done now.
     **options
-        Those of `evaluate`, which takes them as its defaults for this reference.
+        Those of `evaluate`, which takes them as its defaults for this reference. The holdout, the labels
+        and the time budget are not kept.
 
     Examples
     --------

@@ -124,3 +124,11 @@ def test_computed_moments_are_not_taken_for_batches(sets):
     expected = pytest.approx(gm.frechet_distance(real, generated).value)
     assert gm.evaluate(gm.Moments(real).compute(), generated)["frechet"].value == expected
     assert gm.evaluate(real, gm.Moments(generated).compute())["frechet"].value == expected
+
+
+def test_a_real_list_is_read_as_the_generated_array_fits(rng):
+    real, generated = rng.normal(size=(2, 30, 5, 4))
+    for shape in ((30, 5, 4), (150, 4)):
+        found = gm.evaluate(list(real), generated.reshape(shape), metrics="frechet", findings=False)
+        expected = gm.frechet_distance(real.reshape(shape), generated.reshape(shape))
+        assert found["frechet"].value == pytest.approx(expected.value)

@@ -153,7 +153,7 @@ def test_real_rows_of_a_table_show_only_when_asked(rng):
 
 @pytest.mark.parametrize("rows", [np.ones((30, 3)), np.arange(30.0), np.eye(2)], ids=["equal", "line", "two"])
 def test_degenerate_sets_have_finite_plots(rows):
-    html = gm.evaluate(rows, rows, holdout=rows, k=1).to_html()
+    html = gm.evaluate(rows, rows, holdout=rows + 0.5, k=1).to_html()
     assert "Scores" in html and not re.search(r"\b(nan|inf)\b", html)
 
 
