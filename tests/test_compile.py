@@ -55,7 +55,7 @@ def test_a_cache_that_cannot_be_written_is_an_error(tmp_path, monkeypatch, capsy
 
 
 @pytest.mark.parametrize(
-    ("command", "threads", "helpers"), [("evaluate", 2, 1), ("evaluate", 1, 0), ("mmd", 2, 0)]
+    ("command", "threads", "helpers"), [("evaluate", 2, 1), ("demo", 3, 2), ("evaluate", 1, 0), ("mmd", 2, 0)]
 )
 def test_the_helper_needs_a_spare_core_and_ends_with_the_command(command, threads, helpers):
     before, said = set(psutil.Process().children()), []

@@ -16,25 +16,29 @@ from fastgm.jit import cache_folder, on_compile
 
 # Ample for a process that compiles.
 PROCESS_BYTES = 10**9
-# These reach their searches, which take longest to compile, only after seconds of other compiling.
-COMMANDS_WITH_LATE_SEARCHES = ("evaluate", "demo", "reference")
+# By command, the rehearsals of what it reaches only after seconds of other compiling, soonest first.
+NEEDED_LATER = {
+    "evaluate": ("balls:fastest", "nearest:float64", "gaussian_test:fastest"),
+    "reference": ("balls:fastest", "nearest:float64"),
+    "demo": ("nearest:float64", "balls:fastest", "balls:float64", "gaussian_test:fastest"),
+}
 
 
 @contextmanager
 def first_use(command: str, announce: Callable[[], None]) -> Iterator[None]:
-    """If the command has to compile, say so, and have a spare core compile what it will need later."""
+    """If the command has to compile, say so, and have spare cores compile what it will need later."""
 
     def started() -> None:
         announce()
         # Collecting the compiler's objects would delay the exit by half a second.
         atexit.register(gc.freeze)
-        has_room = current.thread_count > 1 and settings.machine_memory() > 2 * PROCESS_BYTES
-        if command in COMMANDS_WITH_LATE_SEARCHES and has_room:
-            with suppress(OSError):
+        spare = min(current.thread_count, settings.machine_memory() // PROCESS_BYTES // 2) - 1
+        later = NEEDED_LATER.get(command, ())
+        count = min(spare, len(later))
+        with suppress(OSError):
+            for first in range(count):
                 _require_writable_cache()
-                helper = stack.enter_context(
-                    _rehearse("fastest", "balls", "nearest", stderr=subprocess.DEVNULL)
-                )
+                helper = stack.enter_context(_rehearse(*later[first::count], stderr=subprocess.DEVNULL))
                 stack.callback(helper.kill)
 
     current = settings.current()
@@ -47,7 +51,7 @@ def compile_everything() -> None:
     from fastgm.engine.tasks.runner import run_tasks, stop_flag
     from fastgm.tiles.formats import SCREEN_FORMATS, SUM_FORMATS
 
-    def finish(job: tuple[str, ...]) -> None:
+    def finish(job: list[str]) -> None:
         with tempfile.TemporaryFile() as errors, _rehearse(*job, stderr=errors) as process:
             while process.poll() is None and not stop_flag()[0]:
                 with suppress(subprocess.TimeoutExpired):
@@ -56,15 +60,16 @@ def compile_everything() -> None:
             if process.wait():
                 errors.seek(0)
                 cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise ChildProcessError(f"compiling for {job[0]} failed: {cause or process.returncode}")
+                raise ChildProcessError(f"compiling {job[0]} failed: {cause or process.returncode}")
 
     _require_writable_cache()
-    jobs: list[tuple[str, ...]] = [
-        (format.name, name) for name in ("kernels", "permutations") for format in SUM_FORMATS
+    jobs = [
+        [f"{name}:{format.name}"] for name in ("kernels", "permutations", "windows") for format in SUM_FORMATS
     ]
-    jobs += [(format.name, "nearest", "balls", "screens") for format in SCREEN_FORMATS]
-    jobs += [(format.name, "windows") for format in SUM_FORMATS]
-    jobs += [("fastest", "others")]
+    jobs += [
+        [f"{name}:{format.name}" for name in ("nearest", "balls", "screens")] for format in SCREEN_FORMATS
+    ]
+    jobs += [["others:fastest"]]
     current = settings.current()
     memory = current.memory or settings.machine_memory()
     with settings.using(settings.Settings(current.threads, memory, current.progress)):

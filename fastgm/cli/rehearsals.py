@@ -1,4 +1,4 @@
-"""Small jobs that reach all the compiled code: `python -m fastgm.cli.rehearsals FORMAT NAME...`.
+"""Small jobs that reach all the compiled code: `python -m fastgm.cli.rehearsals NAME:FORMAT...`.
 
 It lowers the engine's thresholds so that small inputs take the routes of large ones, and therefore
 runs only in a process of its own. A new reduction or compiled function needs a line here.
@@ -92,6 +92,10 @@ def kernels(format: Format) -> None:
             mmd_estimates(*_sides(), [kernel, gm.Polynomial(gamma=1 / 64)], estimator="unbiased")
 
 
+def gaussian_test(format: Format) -> None:
+    gm.mmd_test(X, Y, kernel=gm.Gaussian(SIGMA), n_resamples=99)
+
+
 def permutations(format: Format) -> None:
     for kernel in _kernels():
         gm.mmd_test(X, Y, kernel=kernel, n_resamples=99)
@@ -126,21 +130,23 @@ def others(format: Format) -> None:
     gm.evaluate(X, Y)
 
 
-REHEARSALS = {job.__name__: job for job in (nearest, balls, screens, kernels, permutations, windows, others)}
+REHEARSALS = {
+    job.__name__: job
+    for job in (nearest, balls, screens, kernels, gaussian_test, permutations, windows, others)
+}
 
 
-def main(format_name: str, *names: str) -> None:
-    available = formats.SCREEN_FORMATS
-    format = next(each for each in available if format_name in (each.name, "fastest"))
-    if format == formats.FLOAT32:
+def main(*jobs: str) -> None:
+    by_name = {"fastest": formats.SCREEN_FORMATS[0]} | {each.name: each for each in formats.SCREEN_FORMATS}
+    if jobs[0].endswith("float32"):
         # Before the engine is imported, which then finds no faster format.
-        formats.SUM_FORMATS = available[-2:]
+        formats.SUM_FORMATS = formats.FLOAT32, formats.FLOAT64
     from fastgm.engine.pairs import survey
 
     survey.SMALL_WORK = 0
-    with gm.config(threads=1, precision="float64" if format == formats.FLOAT64 else "auto"):
-        for name in names:
-            REHEARSALS[name](format)
+    for name, _, format in (job.partition(":") for job in jobs):
+        with gm.config(threads=1, precision="float64" if format == "float64" else "auto"):
+            REHEARSALS[name](by_name[format])
 
 
 if __name__ == "__main__":
