@@ -47,7 +47,7 @@ class Run:
         self, side: RealSide, generated: Any, labels: Any, time_budget: float | None, started: float
     ) -> None:
         self.side, self.deadline = side, time_budget and started + time_budget
-        self.settings = side.settings | {
+        self.settings: dict[str, Any] = side.settings | {
             "time_budget": time_budget,
             "precision": settings.current().precision,
         }
