@@ -82,12 +82,16 @@ class Baseline:
         store = real.rows.store.section(f"baseline/{seed}/{digest}")
         return cls(replace(anchor, encoded=SampleSet(anchor.rows.parent, store)), stand_in, seed)
 
-    @classmethod
-    def against(cls, holdout: ScoredSet, real: ScoredSet, size: int, seed: int) -> Self:
-        return cls(holdout.subset(size, seed, 2), real.subset(size, seed, 3), seed)
+    def against(self, holdout: ScoredSet) -> Self:
+        """With holdout rows as the anchor. The stand-in is the same, and so is its work."""
+        return replace(self, anchor=holdout.subset(len(self.anchor), self.seed, 2))
+
+    def part_of(self, generated: ScoredSet) -> ScoredSet:
+        chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), len(self.anchor), replace=False)
+        return generated.select(np.sort(chosen))
 
     def scores_of(self, scored: ScoredSet, metric: Metric) -> dict[str, Estimate]:
-        return labelled(metric, score(metric, self.anchor, scored).scores)
+        return labelled(metric, score(replace(metric, detailed=False), self.anchor, scored).scores)
 
     def real_scores(self, metrics: Sequence[Metric]) -> dict[str, Estimate]:
         encode_now(self.anchor, self.stand_in)
@@ -95,10 +99,7 @@ class Baseline:
         texts = (each.text.item() for each in together(*jobs, work=rough_work(self.anchor, self.stand_in)))
         return {name: each for text in texts for name, each in loaded_scores(json.loads(text)).items()}
 
-    def beside(self, generated: ScoredSet, metrics: Sequence[Metric]) -> Matched:
-        size = len(self.anchor)
-        chosen = np.random.default_rng([self.seed, 1]).choice(len(generated), size, replace=False)
-        part = generated.select(np.sort(chosen))
+    def beside(self, part: ScoredSet, metrics: Sequence[Metric]) -> Matched:
         encode_now(self.anchor, part)
         baseline, *found = together(
             functools.partial(self.real_scores, metrics),
@@ -106,4 +107,4 @@ class Baseline:
             work=rough_work(self.anchor, part),
         )
         scores = {name: each for some in found for name, each in some.items()}
-        return Matched(size=size, scores=scores, baseline=baseline)
+        return Matched(size=len(part), scores=scores, baseline=baseline)

@@ -104,7 +104,7 @@ class RealSide:
         jobs: list[Any] = [functools.partial(metric.prepare, self.real) for metric in fitted]
         if size := self.matched_size(len(self.real)):
             compared = [metric for metric in fitted if not metric.uses_holdout]
-            jobs.append(functools.partial(self._baseline(size, against_holdout=False).real_scores, compared))
+            jobs.append(functools.partial(self._baseline(size).real_scores, compared))
         encode_now(self.real)
         together(*jobs, work=rough_work(self.real, self.real))
         for metric in fitted:
@@ -130,29 +130,35 @@ class RealSide:
         self, model: ScoredSet, metrics: Sequence[Metric], most_rows: int, notes: list[str]
     ) -> list[Matched | None]:
         """The model beside real data: against other real rows, and against the holdout."""
-        found: list[Matched | None] = [None, None]
         if not (self.real and model and metrics and self.settings["baseline"]):
-            return found
-        sizes = [self.matched_size(min(most_rows, len(each))) for each in (model, self.holdout) if each]
-        if not sizes[0]:
+            return [None, None]
+        rows = np.minimum.accumulate([most_rows, len(model), *map(len, self.sets[1:])])[1:].tolist()
+        baselines = [
+            self._baseline(size, place > 0) for place, size in enumerate(map(self.matched_size, rows)) if size
+        ]
+        if not baselines:
             notes.append(f"There are too few rows to show {model.name} beside a real-data baseline.")
+        parts = {len(each.anchor): each.part_of(model) for each in baselines}
+        encode_now(*parts.values(), *(each.stand_in for each in baselines))
+        jobs = [functools.partial(each.beside, parts[len(each.anchor)], metrics) for each in baselines]
         try:
-            for place, size in enumerate(np.minimum.accumulate(sizes).tolist()):
-                found[place] = (
-                    self._baseline(size, against_holdout=bool(place)).beside(model, metrics) if size else None
-                )
+            return [
+                *together(*jobs, work=sum(rough_work(part, part) for part in parts.values())),
+                None,
+                None,
+            ][:2]
         except InputError as error:
             # A metric may refuse a part of what it accepted whole; the full-size scores still stand.
             notes.append(f"{model.name} is not shown beside a real-data baseline: {error}.")
-        return found
+            return [None, None]
 
-    def _baseline(self, size: int, *, against_holdout: bool) -> Baseline:
-        key, seed = (against_holdout, size), self.settings["seed"]
+    def _baseline(self, size: int, against_holdout: bool = False) -> Baseline:
+        key = against_holdout, size
         if key not in self._baselines:
             self._baselines[key] = (
-                Baseline.against(self.holdout, self.real, size, seed)
+                self._baseline(size).against(self.holdout)
                 if against_holdout and self.holdout
-                else Baseline.within(self.real, size, seed)
+                else Baseline.within(self.real, size, self.settings["seed"])
             )
         return self._baselines[key]
 

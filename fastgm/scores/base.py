@@ -164,6 +164,8 @@ class Metric(ABC):
 
     wanted: tuple[str, ...] = ()
     seed: int = 0
+    # False where only the scores are kept, as in a baseline.
+    detailed: bool = True
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True)(cls)

@@ -36,7 +36,7 @@ class Columns(Metric):
     def compute(self, real: ScoredSet, generated: ScoredSet) -> Outcome:
         from fastgm.metrics.columns.compare import mean_scores
 
-        if not getattr(self, "detailed", True):
+        if not self.detailed:
             return Outcome(mean_scores(cells_of(real)[0], *cells_of(generated)))
         result = column_scores(real, generated)
         return Outcome(result.estimates, result)

@@ -21,7 +21,10 @@ class Balls(Metric):
         ),
         "recall": Score("Recall", "Real rows near generated ones; low if modes are dropped.", HIGHER),
         "density": Score(
-            "Density", "Like precision, but robust to outliers; real data gets 1.", HIGHER, ("n_real",)
+            "Density",
+            "Real data gets 1. Lower if samples look unreal, higher if they crowd.",
+            1.0,
+            ("n_real",),
         ),
         "coverage": Score(
             "Coverage", "Like recall, but robust to outliers; low if modes are dropped.", HIGHER

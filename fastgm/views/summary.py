@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from fastgm.report.diagnosis import Finding
@@ -55,7 +56,7 @@ def short_names(names: Sequence[str], longest: int) -> dict[str, str]:
     assert start and end
     bare = [name[start.end() : len(name) - len(end[0])] for name in names]
     if len(names) == 1 or not all(bare):
-        bare = list(names)
+        bare = [PurePath(name).name or name if len(names) == 1 else name for name in names]
     cut = [shortened(name, longest) for name in bare]
     return dict(zip(names, cut if len(set(cut)) == len(set(names)) else map(cell, bare), strict=True))
 

@@ -59,13 +59,15 @@ def _wrapped(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _findings(group: Group, names: Mapping[str, str], many: bool) -> Iterator[str]:
-    shown = group.findings[: FINDINGS_OF_A_GROUP if many else None]
+    shown = group.findings
+    if many:
+        shown = ([each for each in shown if each.kind != "differs"] or shown)[:FINDINGS_OF_A_GROUP]
     if len(names) > 1:
         members = [names[name] for name in group.names]
         title = ", ".join(
             members if len(members) <= 6 else [*members[:3], f"… {members[-1]} ({len(members)} models)"]
         )
-        kinds = ", ".join(dict.fromkeys(each.kind for each in group.findings))
+        kinds = _kinds(group)
         example = f"; for {members[-1]}" * (len(members) > 1)
         yield _wrapped(f"{title}: {f'{kinds}{example}' if kinds else NO_FINDINGS}", "  ", "    ")
     elif not shown:
@@ -73,6 +75,18 @@ def _findings(group: Group, names: Mapping[str, str], many: bool) -> Iterator[st
     indent = "    " if len(names) > 1 else "  "
     for finding in shown:
         yield _wrapped(finding.text, f"{indent}- ", f"{indent}  ")
+
+
+def _kinds(group: Group) -> str:
+    """Such as "missing (3, 7), narrow"."""
+    subjects: dict[str, list[str]] = {finding.kind: [] for finding in group.findings}
+    for finding in group.findings:
+        subjects[finding.kind] += (
+            [] if finding.subject is None else [shortened(str(finding.subject), LONGEST_NAME)]
+        )
+    return ", ".join(
+        f"{kind} ({', '.join(each[:CLASSES_SHOWN])})" if each else kind for kind, each in subjects.items()
+    )
 
 
 def _leader(report: ReportData) -> ModelReport:

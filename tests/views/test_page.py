@@ -125,7 +125,7 @@ def test_many_models_of_incompressible_images_stay_small(side, rng):
     report = gm.evaluate(real, generated, metrics="kid", features="raw")
     html = renamed(report, [f"model {number}" for number in range(200)]).to_html()
     assert len(Page(html).pictures()) > 100 and len(html.encode()) < 5e6
-    assert "24 of the 200 models are plotted" in html and "Over training" in html
+    assert "8 of the 200 models" in html and "Over training" in html
 
 
 def renamed(report, names):

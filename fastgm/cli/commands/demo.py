@@ -1,4 +1,4 @@
-"""Evaluate four built-in models, three of which have a fault."""
+"""Evaluate six built-in models, five of which have a fault."""
 
 import argparse
 
