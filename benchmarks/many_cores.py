@@ -18,9 +18,9 @@ JOBS = {
     "kernel_sum": (48_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
     "parzen": (60_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
     "neighbors": (200_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
-    "prdc": (110_000, gm.prdc),
+    "prdc": (100_000, gm.prdc),
     "frechet": (1_000_000, gm.frechet_distance),
-    "evaluate": (50_000, gm.evaluate),
+    "evaluate": (70_000, gm.evaluate),
 }
 
 
@@ -39,14 +39,14 @@ def main():
         x, y = (
             np.array(np.load(path, mmap_mode="r")[: int(count * arguments.scale)]) for path in arguments.sets
         )
-        job(x[: len(x) // 4], y[: len(y) // 4])
+        job(x[: len(x) // 2], y[: len(y) // 2])
         many = record(lambda: job(x, y), arguments.cores, with_gil=not arguments.no_gil)  # noqa: B023
         seconds, idle = replay(many)
         if arguments.explain:
             gil = f"GIL {many.gil[True]:.3f} s in {len(many.actors)} tasks, {many.gil[False]:.3f} s outside"
             print(f"{name}: {many.seconds:.1f} s of work, speed-up {many.seconds / seconds:.1f}; {gil}")
             print(
-                *(f"{lost:8.1f} core-seconds idle: {place}" for place, lost in idle.most_common(12)), sep="\n"
+                *(f"{lost:8.1f} core-seconds idle: {place}" for place, lost in idle.most_common(16)), sep="\n"
             )
             continue
         few = record(lambda: job(x, y), here, with_gil=not arguments.no_gil)  # noqa: B023
