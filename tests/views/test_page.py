@@ -121,7 +121,7 @@ def test_features_are_not_taken_for_images(shape, rng):
 
 @pytest.mark.parametrize("side", [48, 128])
 def test_many_models_of_incompressible_images_stay_small(side, rng):
-    real, generated = rng.integers(256, size=(2, 24, side, side, 3), dtype=np.uint8)
+    real, generated = rng.integers(256, size=(2, 40, side, side, 3), dtype=np.uint8)
     report = gm.evaluate(real, generated, metrics="kid", features="raw")
     html = renamed(report, [f"model {number}" for number in range(200)]).to_html()
     assert len(Page(html).pictures()) > 100 and len(html.encode()) < 5e6
