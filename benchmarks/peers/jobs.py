@@ -191,32 +191,22 @@ def all_jobs():
     """Name -> a function that builds the contest."""
     jobs = {}
     searches = [
-        *(("normal", 10_000, 50_000, width) for width in (64, 256, 768, 2048)),
-        ("embeddings", 10_000, 50_000, 2048),
-        ("MNIST", 10_000, 60_000, 784),
+        *(("normal", 10_000, 50_000, width) for width in (64, 768)),
         ("DINOv2", 10_000, 50_000, 384),
-        ("MNIST", 0, 60_000, 784),
+        ("MNIST", 10_000, 60_000, 784),
         ("DINOv2", 0, 50_000, 384),
-        ("embeddings", 50_000, 50_000, 768),
-        *(("normal", 10_000, 100_000, width) for width in (1, 3, 8, 16)),
-        ("pixels", 2000, 10_000, 12_288),
-        *((kind, 5000, 50_000, 128) for kind in ("float64", "sorted", "outliers", "duplicates")),
-        ("far clusters", 2000, 20_000, 64),
+        ("normal", 10_000, 100_000, 3),
+        ("duplicates", 5000, 50_000, 128),
         ("normal", 1, 1_000_000, 128),
-        ("normal", 100, 1_000_000, 128),
         ("normal", 1_000_000, 100, 128, 1),
-        *(("DINOv2", 5000, 50_000, 384, k) for k in (1, 100, 1000)),
+        ("DINOv2", 5000, 50_000, 384, 1000),
     ]
     for kind, n, m, width, *k in searches:
         shape = f"{n:,} in {m:,}" if n else f"{m:,} among themselves"
         name = f"Neighbours, {kind}, {shape}, d={width}, k={k[0] if k else 10}"
         jobs[name] = partial(neighbours, kind, n, m, width, *k)
-    for kind, width in [*(("normal", d) for d in (1, 16, 64, 768)), ("DINOv2", 384), ("sorted", 64)]:
+    for kind, width in (("normal", 16), ("DINOv2", 384)):
         jobs[f"MMD, {kind}, 20,000 a side, d={width}"] = partial(mmd, kind, 20_000, width)
-    for kernel in (gm.Laplace, gm.InverseMultiquadric, gm.Energy):
-        jobs[f"MMD, {kernel.__name__}, DINOv2, 10,000 a side, d=384"] = partial(
-            mmd, "DINOv2", 10_000, 384, kernel
-        )
     ten_sigmas = np.geomspace(0.1, 1, 10).tolist()
     jobs |= {
         "KID, embeddings, 10,000 a side, d=2048": partial(mmd, "embeddings", 10_000, 2048, gm.Polynomial),

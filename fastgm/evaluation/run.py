@@ -197,4 +197,4 @@ class Run:
 
 def forecast_text(seconds: float) -> str:
     advice = "; --time-budget SECONDS (time_budget= in Python) scores as many rows as fit in less"
-    return f"this will take about {in_words(max(seconds, 2))}{advice * (seconds > 60)}"
+    return f"this will take about {in_words(max(seconds, 2))}{advice if seconds > 60 else ''}"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastgm as gm
+from fastgm.evaluation.run import forecast_text
 from fastgm.scores import METRICS, Cost, Metric, Outcome, Score, register
 
 
@@ -73,4 +74,5 @@ def test_a_long_forecast_names_the_option(clock, files, command):
     np.save("large", np.zeros(100_000))
     out = command("evaluate large.npy large.npy --metrics pairs --baseline none --dry-run")[1]
     assert re.search("about 1[67] minutes", out) and "--time-budget" in out
+    assert "--time-budget" in forecast_text(np.float64(61))
     assert command("evaluate real.npy generated.npy --time-budget 0")[0] == 2
