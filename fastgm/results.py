@@ -110,7 +110,8 @@ class Estimate(Result):
     def __repr__(self) -> str:
         error = "" if self.stderr is None else f" ± {self.stderr:.2g}"
         settings = ", ".join(f"{name}={value}" for name, value in self.settings.items())
-        return f"{self.name} = {self.value:.6g}{error}" + (f"  ({settings})" if settings else "")
+        relation = "≥" if self.settings.get("bound") == "lower" else "="
+        return f"{self.name} {relation} {self.value:.6g}{error}" + (f"  ({settings})" if settings else "")
 
 
 def mean_and_stderr(terms: np.ndarray) -> tuple[float, float | None]:

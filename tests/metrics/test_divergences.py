@@ -89,6 +89,7 @@ def test_zero_mass_and_extreme_logs():
         ("kl_from_log_densities", [0, 0], [0], "same samples"),
         ("kl_from_log_densities", np.eye(2), np.eye(2), "one log-density per sample"),
         ("kl_from_log_densities", [], [], "empty"),
+        ("kl_from_log_densities", [-3.0] * 20, [-0.5] * 20, "not normalised"),
     ],
 )
 def test_bad_input(function, p, q, message):

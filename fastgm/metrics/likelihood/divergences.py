@@ -232,6 +232,11 @@ def _log_ratios(**named: ArrayLike) -> np.ndarray:
 
 def _sampled_kl(name: str, log_ratios: np.ndarray) -> Estimate:
     value, stderr = mean_and_stderr(log_ratios)
+    # With normalised densities, independent log ratios add up to under -t with probability e^-t at most.
+    if value * len(log_ratios) < -25 and value < -5 * (stderr or 0):
+        raise InputError(
+            f"{name} would be {value:.3g}, far below 0: a density is not normalised, or the two are swapped"
+        )
     return Estimate(name=name, value=value, stderr=stderr, settings={"n": len(log_ratios)})
 
 
