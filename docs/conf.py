@@ -14,3 +14,8 @@ autodoc_default_options = {
 autodoc_typehints = "none"
 autodoc_mock_imports = ["torch", "torchmetrics"]
 napoleon_use_ivar = True
+
+
+def setup(app):
+    # scikit-learn adds these methods to every estimator, with links into its own manual.
+    app.connect("autodoc-skip-member", lambda _, __, name, *___: name.endswith("_request") or None)

@@ -76,7 +76,7 @@ class ColumnScores(Result):
     """How well each column, and each pair of columns, matches the real data. A score of 1 is the best.
 
     A column scores 1 - the Kolmogorov-Smirnov statistic, or for categories 1 - the total variation.
-    A pair of numbers scores 1 - |ρ_real - ρ_generated| / 2. Any other pair scores 1 - the total variation
+    A pair of numbers scores 1 - `|ρ_real - ρ_generated|` / 2. Any other pair scores 1 - the total variation
     of its two-way table, in which a number has ten equal bins.
 
     A p-value is for the hypothesis that both sets come from one distribution. If they do, the chance
