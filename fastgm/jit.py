@@ -32,7 +32,7 @@ _sources = {
 
 # Compiled code never allocates, so it needs no reference counts, whose atomics threads would fight over.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_INNER_OPTIONS: Any = {**_OPTIONS, "no_cpython_wrapper": True}
 # Add a release of Numba once the tests pass with it. Any other compiles the same code, in twice the time.
 CHECKED_NUMBA_RELEASES = ("0.68.",)
 if numba.__version__.startswith(CHECKED_NUMBA_RELEASES):

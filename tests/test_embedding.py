@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from fastgm import jit
 from fastgm.data import as_rows
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks, stop_flag
+from fastgm.results import Result
 from tests.pairwise import METRICS
 
 # Generous: a cold process on a busy machine has to compile.
@@ -325,7 +327,14 @@ def test_results_pickle(pair, name):
     result = getattr(gm, name)(*pair)
     copy = pickle.loads(pickle.dumps(result))
     assert type(copy) is type(result)
-    fields = [field for field in getattr(result, "_fields", None) or vars(result) if field[0] != "_"]
-    assert fields
-    for field in fields:
-        np.testing.assert_equal(getattr(copy, field), getattr(result, field))
+    assert public_fields(result)
+    np.testing.assert_equal(public_fields(copy), public_fields(result))
+
+
+def public_fields(value):
+    """Results, which compare by identity, as nested dicts."""
+    if isinstance(value, Result) or hasattr(value, "_fields"):
+        value = value._asdict() if hasattr(value, "_fields") else vars(value)
+    if not isinstance(value, Mapping):
+        return value
+    return {name: public_fields(item) for name, item in value.items() if not str(name).startswith("_")}

@@ -183,7 +183,8 @@ def test_a_long_command_says_so_once(slow_clock, command, capsys, flags, notices
 
 def test_a_short_command_does_not(command, capsys, monkeypatch):
     monkeypatch.setattr(progress, "monotonic", itertools.count(step=0.3).__next__)
-    assert main(command) == 0
+    # Passes that ran together would all advance this one clock.
+    assert main([*command, "--threads", "1"]) == 0
     assert "will take" not in capsys.readouterr().err
 
 
