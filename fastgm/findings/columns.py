@@ -96,6 +96,8 @@ def _judge(scores: ColumnScores, surveyed: int, names: Any = None, width: int = 
     ranked, few = sorted(weights, reverse=True), min(MOST_STANDING_OUT, max(width, tested) // 3, len(columns))
     count = next((i for i in range(few, 0, -1) if ranked[i - 1] > STANDING_OUT * max(ranked[i], 1)), 0)
     faulty = {each["name"] for each, _ in wrong}
+    # In a tiny set, a column can be far off and yet not significant among many. Its pairs then differ too.
+    faulty |= {each["name"] for each in scores.columns if each["pvalue"] < 0.01 and _size(each) > 0.5}
     pairs = [each for each in scores.pairs if factor**2 * each["adjusted_pvalue"] < LEVEL]
     pairs = [each for each in pairs if faulty.isdisjoint(each["names"])]
     pairs.sort(key=lambda each: -evidence(each, _gap(each)))

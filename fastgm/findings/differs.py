@@ -14,6 +14,8 @@ from fastgm.report.diagnosis import Finding
 from fastgm.results import Estimate
 
 RESAMPLES = 499
+# With fewer rows, even a large difference may have no lower bound.
+ROWS_TO_TELL_SLIGHT = 1000
 # Unbiased estimates of a squared distance. They may have seen more rows than the test.
 DISTANCES = ("mmd", "kid")
 
@@ -26,10 +28,11 @@ def find_difference(
     if not (found := found or _by_scores(scores)):
         return None
     (text, pvalue), size = found, _separation(survey)
-    amount = (
-        f"At least {percent(size)} of them are out of place" if size >= 0.05 else "The difference is slight"
-    )
-    return Finding(kind="differs", text=f"{text}. {amount}.", size=size, pvalue=pvalue)
+    if size >= 0.05:
+        text += f". At least {percent(size)} of them are out of place"
+    elif min(len(survey.real), len(survey.generated)) >= ROWS_TO_TELL_SLIGHT:
+        text += ". The difference is slight"
+    return Finding(kind="differs", text=f"{text}.", size=size, pvalue=pvalue)
 
 
 def _by_kernels(survey: Survey, estimator: str, seed: int) -> tuple[str, float] | None:

@@ -175,3 +175,9 @@ def test_findings_can_be_turned_off(draw):
     (real, labels), (generated, _) = draw(500), draw(500, range(7))
     model = diagnosed(real, generated, labels=labels, findings=False)
     assert model.findings is None and [each.label for each in model.classes if each.under_covered] == [7]
+
+
+def test_tiny_sets_that_are_far_apart_simply_differ(rng):
+    real, generated = rng.normal(size=(2, 8, 6))
+    [finding] = diagnosed(real, generated + 50).findings
+    assert finding.kind == "differs" and "slight" not in finding.text
