@@ -4,7 +4,8 @@ import numpy as np
 
 import fastgm as gm
 
-from .jobs import on, two, warmed_up
+from .functions import _Jobs
+from .jobs import on, two
 
 
 def batches():
@@ -22,15 +23,5 @@ JOBS = {
 }
 
 
-class DistributionScores:
-    params, param_names = (list(JOBS),), ("job",)
-    number, warmup_time, rounds, repeat = 1, 0, 1, (5, 5, 30.0)
-
-    def setup(self, job):
-        self.call = warmed_up(JOBS[job])
-
-    def time_call(self, job):
-        self.call()
-
-    def peakmem_call(self, job):
-        self.call()
+class DistributionScores(_Jobs):
+    jobs, params = JOBS, (list(JOBS),)

@@ -6,7 +6,8 @@ import numpy as np
 
 import fastgm as gm
 
-from .jobs import rows, scaled, two, warmed_up
+from .functions import _Jobs
+from .jobs import rows, scaled, two
 
 
 def auto(function):
@@ -40,15 +41,5 @@ JOBS = {
 }
 
 
-class KernelDistances:
-    params, param_names = (list(JOBS),), ("job",)
-    number, warmup_time, rounds, repeat = 1, 0, 1, (5, 5, 30.0)
-
-    def setup(self, job):
-        self.call = warmed_up(JOBS[job])
-
-    def time_call(self, job):
-        self.call()
-
-    def peakmem_call(self, job):
-        self.call()
+class KernelDistances(_Jobs):
+    jobs, params = JOBS, (list(JOBS),)

@@ -2,7 +2,8 @@
 
 import fastgm as gm
 
-from .jobs import on, two, warmed_up
+from .functions import _Jobs
+from .jobs import on, two
 
 
 def with_errors(name, count, width):
@@ -31,15 +32,5 @@ JOBS = {
 }
 
 
-class Uncertainty:
-    params, param_names = (list(JOBS),), ("job",)
-    number, warmup_time, rounds, repeat = 1, 0, 1, (5, 5, 30.0)
-
-    def setup(self, job):
-        self.call = warmed_up(JOBS[job])
-
-    def time_call(self, job):
-        self.call()
-
-    def peakmem_call(self, job):
-        self.call()
+class Uncertainty(_Jobs):
+    jobs, params = JOBS, (list(JOBS),)

@@ -11,7 +11,7 @@ from fastgm.errors import InputError
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, *, verb: str = "read", advice: str = "") -> Iterator[None]:
     """Report whatever a library raises on a bad file as one line that names the file."""
     try:
         yield
@@ -19,7 +19,7 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"cannot read {name}: {cause}") from error
+        raise InputError(f"cannot {verb} {name}: {cause}{advice}") from error
 
 
 def optional(module: str, extra: str, name: str) -> ModuleType:

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows, stored_moments
 from fastgm.data.readers.decoded import rows_per_block
 from fastgm.data.readers.paths import is_path, note_files, split_selector
+from fastgm.data.reading import reading
 from fastgm.data.sampling import sample_indices
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.products import matrix_product
@@ -248,18 +249,11 @@ class NetworkEncoder(Encoder):
                 self._loaded[bfloat16] = network
         return self._loaded[bfloat16]
 
-    @contextmanager
-    def _loading(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300] or type(error).__name__
-            if self._weights:
-                raise InputError(f"cannot load {self.name} from {self._weights}: {cause}") from error
-            local = "a local copy with --weights" if self.name in MODELS else "a local folder as hf:FOLDER"
-            raise InputError(f"cannot load {self.name}: {cause}; without a network, give {local}") from error
+    def _loading(self) -> AbstractContextManager[None]:
+        if self._weights:
+            return reading(f"{self.name} from {self._weights}", verb="load")
+        local = "a local copy with --weights" if self.name in MODELS else "a local folder as hf:FOLDER"
+        return reading(self.name, verb="load", advice=f"; without a network, give {local}")
 
     def _run(self, items: ContentItems, rows: np.ndarray, merge: Any) -> None:
         """Call `merge(rows, features)` for one batch after another."""

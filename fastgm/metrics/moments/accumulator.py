@@ -68,11 +68,6 @@ class MeanAndCovariance(Result):
             return stored_factor(self._covariance, self._layout.name)
         return computed_factor(self._covariance)
 
-    def mean_minus(self, other: "MeanAndCovariance") -> np.ndarray:
-        """The difference of the means, which must be of the same features."""
-        require_same_features(self._layout, other._layout)
-        return (self._origin - other._origin) + (self._offset - other._offset)
-
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter((self.mean, self.covariance))
 
