@@ -126,13 +126,14 @@ class Run:
     def _forecast(self) -> Iterator[None]:
         """Say how long a long run will take, if the settings ask for that. Its passes then need not."""
         current = settings.current()
-        wanted = not self.deadline and (current.progress or current.announce)
+        said = bool(self.deadline)
+        wanted = not said and (current.progress or current.announce)
         if wanted and (
             self._work() >= LONG_WORK or schedule.encoding_seconds(self.side, self.models) > LONG_SECONDS
         ):
             print(f"fastgm: {forecast_text(self.seconds())}", file=sys.stderr, flush=True)
-            current = dataclasses.replace(current, announce=None)
-        with settings.using(current):
+            said = True
+        with settings.using(dataclasses.replace(current, announce=None) if said else current):
             yield
 
     def _steps(self) -> tuple[list[Step], float | None]:
@@ -142,7 +143,7 @@ class Run:
         if self.deadline:
             sizes, seconds = schedule.allowance(side, self.models, self.metrics, self.deadline)
         for metric, size in zip(self.metrics, sizes, strict=True):
-            real = side.real if metric.uses_holdout else side.real.subset(size, self.settings["seed"], 8)
+            real = side.real if metric.uses_holdout else side.real.gathered(size, self.settings["seed"], 8)
             steps.append(Step(side.fitted(metric, size), real, size))
             if size:
                 names, sets = ", ".join(metric.wanted), "model" if metric.uses_holdout else "set"
@@ -156,7 +157,7 @@ class Run:
         scores: dict[str, Estimate] = {}
         bases: dict[str, Basis] = {}
         details = {}
-        parts = [model.subset(step.size, self.settings["seed"], 9) for step in steps]
+        parts = [model.gathered(step.size, self.settings["seed"], 9) for step in steps]
         compared = [step.metric for step in steps if not step.metric.uses_holdout]
         most_rows = min(step.size or len(model) for step in steps)
         encode_now(*parts, *(step.real for step in steps))

@@ -15,6 +15,8 @@ WORK_PER_TRIAL_SECOND, SHORTEST_TRIALS, LONGEST_TRIALS = 2e13, 0.3, 10.0
 FADING_POWER = 0.15
 # Shares of a time budget: the most for encoding and for trials; and of what those leave, for findings.
 ENCODING_SHARE, TRIALS_SHARE, FINDINGS_SHARE = 0.7, 0.18, 0.15
+# Their work is bounded, so a model's findings never need more than this.
+FINDINGS_SECONDS = 15.0
 
 
 class Allowance(NamedTuple):
@@ -73,5 +75,6 @@ def allowance(side: RealSide, models: Models, metrics: Sequence[Metric], deadlin
     loads = workloads(side, models, metrics)
     speeds = [measure(load, side.real, models.first, side.holdout, for_trials) for load in loads]
     left = max(deadline - time.monotonic(), 0)
-    for_findings = FINDINGS_SHARE * left * side.settings["findings"]
+    for_findings = min(FINDINGS_SHARE * left, FINDINGS_SECONDS * len(models.sizes))
+    for_findings *= side.settings["findings"]
     return Allowance(sizes_within(speeds, left - for_findings), for_findings / len(models.sizes))

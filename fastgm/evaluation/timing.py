@@ -70,9 +70,9 @@ def measure(
     def trial(size: int) -> float:
         # Fresh rows and stores, as the real run will meet. Fitting may be kept, as it is there.
         start, draw = time.perf_counter(), next(draws)
-        first = real if metric.uses_holdout else real.subset(size, draw, 4).afresh()
+        first = real if metric.uses_holdout else real.gathered(size, draw, 4).afresh()
         fitted = metric.fitted(first, holdout and holdout.subset(size, draw, 5))
-        fitted.compute(first, model.subset(size, draw, 6).afresh())
+        fitted.compute(first, model.gathered(size, draw, 6).afresh())
         return time.perf_counter() - start
 
     # With a checkpoint, a trial would time the reading of an earlier one.

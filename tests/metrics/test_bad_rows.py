@@ -37,8 +37,12 @@ def test_unequal_widths_and_no_rows(call, name):
         call(np.ones((5, 2)), np.ones((0, 2)))
 
 
-def test_distances_that_underflow_are_refused(call, name, rng):
+def test_distances_that_underflow_are_refused_but_angles_are_not(call, name, rng):
     if call is CALLS["kid"][0]:
         pytest.skip("it takes no distances")
+    rows = rng.normal(size=(2, 20, 3))
+    if call is CALLS["cosine"][0]:
+        np.testing.assert_allclose(call(*rows * 1e-170), call(*rows), rtol=1e-10)
+        return
     with pytest.raises(gm.InputError, match="underflow"):
-        call(*rng.normal(size=(2, 20, 3)) * 1e-170)
+        call(*rows * 1e-170)
