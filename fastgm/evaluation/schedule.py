@@ -11,8 +11,6 @@ from fastgm.scores import Metric
 
 # A forecast's trials take a second for each metric and this many multiply-adds, within limits.
 WORK_PER_TRIAL_SECOND, SHORTEST_TRIALS, LONGEST_TRIALS = 2e13, 0.3, 10.0
-# Large searches skip a growing share of their pairs, so time may grow more slowly than cost, by this power.
-FADING_POWER = 0.15
 # Shares of a time budget: the most for encoding and for trials; and of what those leave, for findings.
 ENCODING_SHARE, TRIALS_SHARE, FINDINGS_SHARE = 0.7, 0.18, 0.15
 # Their work is bounded, so a model's findings never need more than this.
@@ -50,7 +48,7 @@ def forecast_seconds(side: RealSide, models: Models, metrics: Sequence[Metric]) 
         for each in (side.real, models.first, *side.sets[1:])
     )
     speeds = [measure(load, real, model, held[0] if held else None, allowed) for load in loads]
-    return encoding_seconds(side, models) + sum(speed.seconds(least_excess=-FADING_POWER) for speed in speeds)
+    return encoding_seconds(side, models) + sum(speed.seconds() for speed in speeds)
 
 
 def most_items(side: RealSide, models: Models, metrics: Sequence[Metric], deadline: float) -> int | None:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from fastgm.engine.tasks import settings
 from fastgm.scores import Metric
@@ -13,6 +14,10 @@ from fastgm.scores.sets import ScoredSet
 FIRST_TRIAL_ROWS = 256
 # A trial that takes this many times the last has probably compiled something, and is repeated.
 SUSPICIOUS_GROWTH = 5
+# Fixed costs fade, and large searches skip more, so time may grow more slowly than cost, by up to this power.
+FADING_POWER = 0.1
+# Reading all of a set in order costs no more than fetching this share of its rows at random.
+DENSE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,19 +49,22 @@ class Workload:
 
 @dataclass(frozen=True)
 class Speed:
-    """The last trial of a workload. Fixed costs fade with size, so it errs towards too slow."""
+    """The last trial of a workload."""
 
     workload: Workload
     size: int
     seconds_per_cost: float
+    # Of fetching that many random rows of one set.
+    fetching_seconds: float
     # The power of the size by which time grew faster than the metric's stated cost. Often negative.
     excess_growth: float
 
-    def seconds(self, size: float = math.inf, *, least_excess: float = 0.0) -> float:
-        growth = max(min(size, self.workload.largest) / self.size, 1)
-        return (
-            self.seconds_per_cost * self.workload.cost(size) * growth ** max(self.excess_growth, least_excess)
-        )
+    def seconds(self, size: float = math.inf) -> float:
+        load = self.workload
+        growth = max(min(size, load.largest) / self.size, 1)
+        computing = self.seconds_per_cost * load.cost(size) * growth ** max(self.excess_growth, -FADING_POWER)
+        fetched = min(size, DENSE_SHARE * load.largest) / self.size * (1 + len(load.models))
+        return computing + self.fetching_seconds * fetched
 
 
 def measure(
@@ -67,28 +75,29 @@ def measure(
     alone = dataclasses.replace(workload, models=[len(model)], matched=[], prepared=False)
     draws = iter(range(2**32))
 
-    def trial(size: int) -> float:
-        # Fresh rows and stores, as the real run will meet. Fitting may be kept, as it is there.
+    def trial(size: int) -> tuple[float, float]:
+        """The seconds to compute and to fetch, with fresh rows and stores as the run will have."""
         start, draw = time.perf_counter(), next(draws)
         first = real if metric.uses_holdout else real.gathered(size, draw, 4).afresh()
-        fitted = metric.fitted(first, holdout and holdout.subset(size, draw, 5))
-        fitted.compute(first, model.gathered(size, draw, 6).afresh())
-        return time.perf_counter() - start
+        second, fetched = model.gathered(size, draw, 6).afresh(), time.perf_counter()
+        metric.fitted(first, holdout and holdout.subset(size, draw, 5)).compute(first, second)
+        return time.perf_counter() - fetched, fetched - start
 
     # With a checkpoint, a trial would time the reading of an earlier one.
     quiet = dataclasses.replace(settings.current(), progress=False, announce=None, checkpoint=None)
-    size, previous, excess = max(FIRST_TRIAL_ROWS, 4 * metric.fewest_rows), 0.0, 0.0
+    size, previous, excesses = max(FIRST_TRIAL_ROWS, 4 * metric.fewest_rows), 0.0, [0.0]
     with settings.using(quiet):
         while True:
-            taken = trial(size)
+            taken, fetching = trial(size)
             if taken > max(SUSPICIOUS_GROWTH * previous, seconds / 4):
-                taken = min(taken, trial(size))
+                taken, fetching = min((taken, fetching), trial(size))
             cost = max(alone.cost(size), 1)
             if previous:
                 stated = math.log2(cost / max(alone.cost(size // 2), 1))
-                excess = min(math.log2(taken / previous), 2) - stated
-            if 4 * taken > seconds or size >= alone.largest:
-                return Speed(workload, size, taken / cost, excess)
+                excesses.append(min(math.log2(taken / previous), 2) - stated)
+            if 4 * (taken + fetching) > seconds or size >= alone.largest:
+                # Over two doublings, since one slow trial would be magnified.
+                return Speed(workload, size, taken / cost, fetching / 2, fmean(excesses[-2:]))
             size, previous = 2 * size, taken
 
 
