@@ -110,7 +110,8 @@ def sizes_within(speeds: Sequence[Speed], seconds: float) -> list[int | None]:
         if speed.seconds() > share:
             fewest = max(FIRST_TRIAL_ROWS, 4 * speed.workload.metric.fewest_rows)
             size = largest_size(speed.seconds, share, fewest, speed.workload.largest)
-            sizes[place] = size if size < speed.workload.largest else None
+            # Picking nearly all the rows saves no time.
+            sizes[place] = size if size < 0.9 * speed.workload.largest else None
         seconds -= speed.seconds(sizes[place] or math.inf)
     return sizes
 
