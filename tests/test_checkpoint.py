@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -28,15 +29,17 @@ class Merges:
 def merges(tiny_tasks, monkeypatch):
     monkeypatch.setattr(passes, "MOST_PILOT_ROWS", 200)
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", np.inf)
-    merges, note = Merges(), checkpoint.Checkpoint.note_merged
+    merges, note, lock = Merges(), checkpoint.Checkpoint.note_merged, threading.Lock()
 
     def counting(self, amount):
-        if merges.count == merges.fatal:
-            raise Killed
-        merges.count += 1
-        note(self, amount)
-        if merges.count + 1 == merges.fatal:
-            self.save()
+        # Passes run side by side, so each saves every merge but the run's last.
+        with lock:
+            if merges.count == merges.fatal:
+                raise Killed
+            merges.count += 1
+            note(self, amount)
+            if merges.fatal and merges.count < merges.fatal:
+                self.save()
 
     monkeypatch.setattr(checkpoint.Checkpoint, "note_merged", counting)
     return merges
