@@ -11,10 +11,10 @@ class FirstEvaluation(commands._InFolder):
     repeat = 1
 
     def setup(self, command):
+        super().setup(command)
         if SCALE < 1:
             # Compiling takes as long at any scale.
             raise NotImplementedError
-        super().setup(command)
 
     def time_command(self, command):
         self.fastgm(commands.COMMANDS[command], NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=self.folder.name))
