@@ -179,9 +179,7 @@ class Run:
             self._of_holdout |= labelled(metric, outcome.of_holdout)
             if outcome.details is not None:
                 details[metric.name] = Scored(outcome.details, real, part)
-        diagnosis = diagnose(
-            Case(side.real, model, side.holdout, scores, details, matched, self.settings, seconds)
-        )
+        diagnosis = diagnose(Case(side.real, model, side.holdout, scores, details, self.settings, seconds))
         self.notes += [*model.items.notes, *scale_notes(side.real, model), *diagnosis.notes]
         return ModelReport(
             generated=self.models.summaries[model.name],

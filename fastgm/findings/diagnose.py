@@ -29,7 +29,6 @@ from fastgm.findings.scales import units_of
 from fastgm.findings.survey import Sample, Survey
 from fastgm.findings.unrealistic import whitening_of
 from fastgm.report.diagnosis import KINDS, ClassCoverage, Examples, Finding
-from fastgm.report.model import Matched
 from fastgm.results import Estimate
 from fastgm.scores.sets import ScoredSet
 
@@ -54,7 +53,6 @@ class Case:
     # Only what the user asked for: the scores by name, and the details by metric.
     scores: Mapping[str, Estimate]
     details: Mapping[str, Scored]
-    matched: Matched | None
     # The run's options, as in the report's settings.
     settings: Mapping[str, Any]
     # What a time budget leaves for this model's diagnosis.
