@@ -5,22 +5,29 @@ from typing import Any
 import numpy as np
 
 from fastgm.data.readers.files import read_labels
+from fastgm.data.readers.mixed_tables import column_values, is_mixed_table
 from fastgm.data.readers.objects import to_array
-from fastgm.data.readers.paths import is_path
+from fastgm.data.readers.paths import is_path, split_selector
+from fastgm.data.readers.text_files import spelled_labels
 from fastgm.data.reading import reading
 from fastgm.data.rows import Rows, is_real
 from fastgm.errors import InputError
 
 
-def as_labels(source: Any, rows: Rows) -> np.ndarray:
+def as_labels(source: Any, rows: Rows, table: Any = None) -> np.ndarray:
     """A 1-D array of numbers or text, as long as `rows`.
 
     `source` is an array-like or one path, which may be a folder or pattern of shards and may end in
-    `:key` or `:column`. A list of strings is the labels themselves.
+    `:key` or `:column`. A list of strings is the labels themselves. Where the rows came from a `table`,
+    a string that is no path names one of its columns.
     """
     name = str(source) if is_path(source) else "labels"
     with reading(name):
-        labels = read_labels(source) if is_path(source) else to_array(source, name)
+        if isinstance(source, str) and not _is_found(source) and is_mixed_table(table):
+            name = f"column {source!r} of {rows.name}"
+            labels = spelled_labels(column_values(table, rows.name, source))
+        else:
+            labels = read_labels(source) if is_path(source) else to_array(source, name)
     if labels.shape[1:] == (1,):
         labels = labels[:, 0]
     if labels.shape != (len(rows),):
@@ -42,3 +49,10 @@ def as_labels(source: Any, rows: Rows) -> np.ndarray:
         raise InputError(f"row {usable.argmin()} of {name} has no label")
     with reading(name):
         return np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+
+
+def _is_found(path: str) -> bool:
+    try:
+        return bool(split_selector(path))
+    except InputError:
+        return False

@@ -50,6 +50,7 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
     elif items.fingerprint != made.items_fingerprint or len(items) != len(rows):
         raise InputError(f"the samples of the reference {name} have changed; make the reference again")
     reopen = _Reopener(source, name, encoder)
+    labels = None if labels is None else as_labels(labels, rows, made.samples)
     return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
 
 
@@ -66,7 +67,7 @@ def fitting(real: Any, generated: Any) -> Any:
 def open_set(source: Any, name: str, encoder: Encoder, labels: Any = None, **known: Any) -> ScoredSet:
     """`known` are further fields of the set."""
     items = source if isinstance(source, Items) else _open_items(source, name, encoder)
-    labels = items.labels if labels is None else as_labels(labels, items)  # type: ignore[arg-type]
+    labels = items.labels if labels is None else as_labels(labels, items, source)  # type: ignore[arg-type]
     return ScoredSet(name, items, encoder, _Reopener(source, name, encoder), labels, **known)
 
 

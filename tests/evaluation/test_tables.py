@@ -94,3 +94,26 @@ def test_the_command_takes_types_and_its_json_holds_no_rows(tmp_path, monkeypatc
     assert list(json.loads(saved)["recipe"]["columns"]) == ["income", "city", "member", "joined"]
     private = ["secret", "Rarity", *(f"{income}," for income in real["income"] if income and income % 1)]
     assert [each for each in private if each in saved] == []
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "pandas", "lazy"])
+def test_labels_can_name_a_column(tmp_path, rng, form):
+    """Even one that the path leaves out of the features."""
+    tables = [
+        pandas.DataFrame({"size": rng.normal(size=90), "class": rng.integers(classes, size=90)})
+        for classes in (3, 2)
+    ]
+    sources = list(tables)
+    for place, table in enumerate(tables):
+        if form == "lazy":
+            sources[place] = pytest.importorskip("polars").from_pandas(table).lazy()
+        elif form != "pandas":
+            getattr(table, f"to_{form}")(path := tmp_path / f"{place}.{form}")
+            sources[place] = f"{path}:-class"
+    options = {"metrics": "coverage", "features": "table", "baseline": False}
+    named = gm.evaluate(*sources, labels="class", generated_labels="class", **options)
+    listed = gm.evaluate(*sources, labels=tables[0]["class"], generated_labels=tables[1]["class"], **options)
+    assert repr(named.models[0].classes) == repr(listed.models[0].classes)
+    assert {each.label for each in named.models[0].classes} == {0, 1, 2}
+    with pytest.raises(gm.InputError, match="no column 'klass'"):
+        gm.evaluate(*sources, labels="klass", **options)

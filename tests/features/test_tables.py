@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from fastgm.data.readers import mixed_tables
 from fastgm.errors import InputError
 from fastgm.features.base import EncoderState
-from fastgm.features.tables import TableEncoder, fitting, is_named_table
+from fastgm.features.tables import TableEncoder, is_named_table, sampling
+from fastgm.features.tables.values import DATE_FORMATS, BadCell, date_reader
 
 KINDS = {
     "customer_id": "id",
@@ -104,6 +105,7 @@ FORMS = {
     "arrow": lambda _, table: frame("pyarrow", "table")(
         table | {"city": frame("pyarrow", "array")(table["city"]).dictionary_encode()}
     ),
+    "lazy": lambda _, table: frame("polars", "LazyFrame")(table),
     "frames": lambda _, table: [frame("polars")(table)[:9], frame("polars")(table)[9:]],
 }
 
@@ -197,7 +199,7 @@ def test_many_categories_make_few_features_and_stay_distinct(monkeypatch):
 
 def test_types_come_from_the_whole_of_a_sorted_table(monkeypatch):
     monkeypatch.setattr(mixed_tables, "BATCH_CELLS", 500)
-    monkeypatch.setattr(fitting, "SAMPLE_CELLS", 1)
+    monkeypatch.setattr(sampling, "SAMPLE_CELLS", 1)
     rows = [[row, None if row < 4000 else row / 7, "1" if row < 4000 else "many"] for row in range(5000)]
     assert list(TableEncoder.fit(np.array(rows, object)).kinds.values()) == ["id", "number", "category"]
 
@@ -238,6 +240,25 @@ def test_a_stray_cell_is_named(tmp_path, real, column, cell):
     for read in (TableEncoder.fit, lambda source: features(TableEncoder.fit(real), source)):
         with pytest.raises(InputError, match=f"row 40 of .*x.csv has '{cell}' in column '{column}'"):
             read(path)
+
+
+@given(st.sampled_from(list(DATE_FORMATS)), st.lists(st.integers(0, 2**31), min_size=1, max_size=5))
+def test_dates_are_read_as_strptime_reads_them(form, moments):
+    cells = [datetime.datetime.fromtimestamp(each, datetime.UTC).strftime(form) for each in moments]
+    expected = [datetime.datetime.strptime(f"{cell}Z", f"{form}%z").timestamp() for cell in cells]
+    np.testing.assert_array_equal(date_reader(form)([*cells, " NA"]), [*expected, np.nan])
+    with pytest.raises(BadCell):
+        date_reader(form)([cells[0].rpartition(" ")[0] or "x"])
+
+
+def test_a_sorted_column_of_dates_has_one_format_throughout(tmp_path, monkeypatch):
+    """The first batch, of days up to the 12th, also fits the real table's format."""
+    monkeypatch.setattr(mixed_tables, "BATCH_CELLS", 1)
+    monkeypatch.setattr(mixed_tables, "FEWEST_BATCH_ROWS", 12)
+    table = {"day": [datetime.date(2024, 3, day) for day in range(1, 25)]}
+    encoder = TableEncoder.fit(save_csv(tmp_path / "real.csv", table, lambda day: day.strftime("%d/%m/%Y")))
+    other = encoder.open(save_csv(tmp_path / "x.csv", table, american), "x")
+    np.testing.assert_array_equal(other.cells.read(0, 24), encoder.real.cells.read(0, 24))
 
 
 def test_columns_are_matched_by_name_or_position(tmp_path, real):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from fastgm import config
 from fastgm.errors import InputError
 from fastgm.metrics.columns.compare import compare_columns, mean_scores
 from fastgm.metrics.columns.result import ColumnType
@@ -177,3 +178,13 @@ def test_plain_arrays(rng):
         compare_columns(np.ones((5, 2)), x)
     with pytest.raises(InputError, match="at most 4,096"):
         compare_columns(np.ones((2, 5000)), np.ones((2, 5000)))
+
+
+def test_threads_change_no_bit(rng, monkeypatch):
+    sets = awkward(rng, 700), awkward(rng, 500)
+    alone = compare_columns(*sets, TYPES)
+    monkeypatch.setattr("fastgm.metrics.columns.pooled.LEAST_THREADED_ROWS", 0)
+    with config(threads=5):
+        threaded = compare_columns(*sets, TYPES)
+    assert (threaded.columns, threaded.pairs) == (alone.columns, alone.pairs)
+    assert threaded.estimates["pair_trends"].stderr == alone.estimates["pair_trends"].stderr

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -31,8 +31,13 @@ def spill(blocks: Generator[np.ndarray], dtype: np.dtype) -> np.ndarray:
     with tempfile.TemporaryFile() as file, closing(blocks):
         for block in blocks:
             file.write(np.ascontiguousarray(block, dtype).data)
-        file.flush()
-        return map_file(file, file.tell()).view(dtype) if file.tell() else np.empty(0, dtype)
+        return mapped_values(file, dtype)
+
+
+def mapped_values(file: IO[bytes], dtype: np.dtype) -> np.ndarray:
+    """What has been written to the file, which may then be closed."""
+    file.flush()
+    return map_file(file, file.tell()).view(dtype) if file.tell() else np.empty(0, dtype)
 
 
 class DecodedRows(Rows):

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastgm.data.readers.columns import feature_columns, label_column, split_terms
 from fastgm.data.readers.delimited import TextTable
-from fastgm.data.readers.objects import holds_lists, is_table
+from fastgm.data.readers.objects import collected, holds_lists, is_table
 from fastgm.data.readers.paths import find_files, format_of, is_paths
 from fastgm.data.reading import reading
 from fastgm.data.rows import Rows
@@ -23,8 +23,10 @@ from fastgm.data.sources import as_rows
 # Part of a column: an array of numbers or of datetime64[us], or text in which anything else is spelled out.
 Values: TypeAlias = np.ndarray | Sequence[str]
 
-BATCH_CELLS, FEWEST_BATCH_ROWS = 1 << 18, 512
+# Few enough for the strings to stay in the processor's cache.
+BATCH_CELLS, FEWEST_BATCH_ROWS = 1 << 15, 512
 PARQUET_BATCH_CELLS = 1 << 21
+BOOLEAN_TEXTS = np.array(["False", "True"], object)
 
 
 class Shard(ABC):
@@ -56,8 +58,11 @@ def is_mixed_table(source: Any) -> bool:
     return all(is_table(each) and not isinstance(each, Rows) for each in _listed(source))
 
 
-def open_shards(source: Any, name: str) -> list[Shard]:
-    """Anything but tables is read as plain numbers. `name` is the argument's."""
+def open_shards(source: Any, name: str, picks: Sequence[str] = ()) -> list[Shard]:
+    """Anything but tables is read as plain numbers.
+
+    `name` is the argument's. `picks` are columns to open in place of those that a path chooses.
+    """
     if isinstance(source, np.ndarray) and source.ndim == 2 and not np.ma.is_masked(source):
         return [_FrameShard(name, {str(index): column for index, column in enumerate(source.T)})]
     if not is_mixed_table(source):
@@ -66,14 +71,15 @@ def open_shards(source: Any, name: str) -> list[Shard]:
     if is_paths(source):
         for path, selector in find_files(source):
             with reading(str(path)):
-                shards.append((_TextShard if format_of(path) == "text" else _ParquetShard)(path, selector))
+                kind = _TextShard if format_of(path) == "text" else _ParquetShard
+                shards.append(kind(path, selector, picks))
         return shards
     for number, frame in enumerate(frames := _listed(source)):
         part = name if len(frames) == 1 else f"{name}[{number}]"
         with reading(part):
-            frame = frame.compute() if hasattr(frame, "__dask_graph__") else frame
+            frame = collected(frame)
             keys = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
-            chosen = feature_columns(part, list(map(str, keys)))
+            chosen = feature_columns(part, list(map(str, keys)), picks)
             shards.append(_FrameShard(part, {str(keys[index]): frame[keys[index]] for index in chosen}))
     return shards
 
@@ -85,7 +91,7 @@ def column_names(source: Any, name: str) -> list[str]:
 def column_values(source: Any, name: str, column: str | None = None) -> list[str | None]:
     """One column as text, with None where a cell is empty or null. By default, the table's only column."""
     texts: list[str | None] = []
-    for shard in open_shards(source, name):
+    for shard in open_shards(source, name, [column] if column else []):
         chosen = shard.columns[label_column(shard.name, shard.columns, column)]
         # In a text file, "None" and "NA" may be what a model wrote.
         absent = {""} if shard.is_text else {"", "nan", "<NA>", "NaT"}
@@ -106,8 +112,11 @@ def _plain(array: np.ndarray) -> Values:
         blank = np.nan if kind == "f" else np.array("NaT", array.dtype) if kind in "mM" else None
         array = np.where(np.ma.getmaskarray(array), blank, np.ma.getdata(array))  # type: ignore[arg-type]
     array = np.asarray(array)
+    if array.ndim == 1 and array.dtype == bool:
+        return BOOLEAN_TEXTS.take(array).tolist()
     if array.ndim > 1 or array.dtype.kind not in "iufmM":
-        return ["" if value is None else str(value) for value in array.tolist()]
+        values = array.tolist()
+        return values if set(map(type, values)) == {str} else ["" if x is None else str(x) for x in values]
     if array.dtype.kind in "mM":
         return array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array.astype("datetime64[us]")
     if array.dtype == np.float32:
@@ -131,10 +140,11 @@ def _shortest_decimals(array: np.ndarray) -> np.ndarray:
 class _TextShard(Shard):
     is_text = True
 
-    def __init__(self, path: Path, selector: str | None) -> None:
+    def __init__(self, path: Path, selector: str | None, picks: Sequence[str]) -> None:
         self.table = table = TextTable(path, selector)
         self.name = table.name
-        self.indices = {table.columns[i]: i for i in feature_columns(self.name, table.columns, table.terms)}
+        chosen = feature_columns(self.name, table.columns, picks or table.terms)
+        self.indices = {table.columns[i]: i for i in chosen}
         self.columns = list(self.indices)
 
     @property
@@ -198,7 +208,7 @@ class _ParquetShard(Shard):
 
     SOURCE = "read_parquet($path, hive_partitioning = false)"
 
-    def __init__(self, path: Path, selector: str | None) -> None:
+    def __init__(self, path: Path, selector: str | None, picks: Sequence[str]) -> None:
         self.name, self.parameters = str(path), {"path": glob.escape(str(path.absolute()))}
         with _connect() as connection:
             described = connection.execute(f"describe from {self.SOURCE}", self.parameters).fetchall()
@@ -207,7 +217,7 @@ class _ParquetShard(Shard):
             query = f"select count(*) from {self.SOURCE}"
             (self.count,) = connection.execute(query, self.parameters).fetchone()
         self.types: dict[str, str] = {name: kind for name, kind, *_ in described}
-        terms, pandas = split_terms(selector), json.loads(found[0]) if found else {}
+        terms, pandas = picks or split_terms(selector), json.loads(found[0]) if found else {}
         index, saved = pandas.get("index_columns", []), pandas.get("columns", [])
         self.categorical = [each["name"] for each in saved if each["pandas_type"] == "categorical"]
         # Parquet stores a duration as a bare count of its unit.

@@ -21,7 +21,7 @@ def object_rows(samples: Any, name: str) -> Rows:
             check_samples(name, samples.shape, samples.dtype)
             return MemmapRows(name, samples)
         if is_table(samples):
-            return _table_rows(samples, name)
+            return _table_rows(collected(samples), name)
         if hasattr(samples, "__dask_graph__") and hasattr(samples, "compute_chunk_sizes"):
             return DaskRows(name, samples)
         if hasattr(samples, "virtual_sources"):
@@ -38,7 +38,15 @@ def object_rows(samples: Any, name: str) -> Rows:
 
 
 def is_table(samples: Any) -> bool:
-    return hasattr(samples, "column_names") or hasattr(samples, "columns")
+    # In this order, since a lazy frame warns when asked for its columns.
+    return any(hasattr(samples, mark) for mark in ("collect_schema", "column_names", "columns"))
+
+
+def collected(source: Any) -> Any:
+    """A lazy frame of Polars or Dask, run and in memory. Anything else is returned as it is."""
+    if hasattr(type(source), "collect_schema") and hasattr(type(source), "collect"):
+        return source.collect()
+    return source.compute() if hasattr(type(source), "__dask_graph__") and is_table(source) else source
 
 
 def to_array(values: Any, name: str) -> np.ndarray:

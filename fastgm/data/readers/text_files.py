@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from fastgm.data.readers.cells import parse_number
+from fastgm.data.readers.cells import parse_number, plain_numbers
 from fastgm.data.readers.columns import feature_columns, label_column, refuse_identifiers, refuse_non_numeric
 from fastgm.data.readers.decoded import DecodedRows, spill
 from fastgm.data.readers.delimited import TextTable
@@ -18,7 +18,8 @@ from fastgm.data.readers.mapped import PagedRows
 from fastgm.data.rows import Rows
 from fastgm.errors import InputError
 
-BATCH_CELLS = 1 << 16
+# Few enough for the cells to stay in the processor's cache.
+BATCH_CELLS = 1 << 14
 FLOAT64 = np.dtype(np.float64)
 
 
@@ -45,7 +46,12 @@ def open_text(path: Path, selector: str | None) -> Rows:
 def text_labels(path: Path, selector: str | None) -> np.ndarray:
     table = TextTable(path, selector)
     index = label_column(table.name, table.columns, ",".join(table.terms))
-    labels = np.array([record[index].strip() or None for record in table.rows()])
+    return spelled_labels(record[index] for record in table.rows())
+
+
+def spelled_labels(cells: Iterable[str | None]) -> np.ndarray:
+    """As numbers if they all are. An empty cell is None."""
+    labels = np.array([(cell or "").strip() or None for cell in cells])
     for dtype in (np.int64, np.float64):
         with suppress(ValueError, TypeError, OverflowError):
             return labels.astype(dtype)
@@ -73,11 +79,13 @@ def _decode(
 def _numbers(
     table: TextTable, chosen: list[int], decimal_comma: bool, batch: list[Record], start: int
 ) -> np.ndarray:
-    cells = [record[index] for record in batch for index in chosen]
-    if not decimal_comma and "_" not in "".join(cells):  # Python alone reads 1_2 as a number.
-        with suppress(ValueError):  # The slower way accepts more spellings, and names the culprit.
-            if np.isfinite(block := np.fromiter(map(float, cells), FLOAT64, len(cells))).all():
-                return block.reshape(len(batch), -1)
+    if chosen == list(range(table.width)):
+        cells = list(itertools.chain.from_iterable(batch))
+    else:
+        cells = [record[index] for record in batch for index in chosen]
+    if (block := plain_numbers(cells, decimal_comma)) is not None and np.isfinite(block).all():
+        return block.reshape(len(batch), -1)
+    # The slower way accepts more spellings, and names the culprit.
     values = [parse_number(cell, decimal_comma) for cell in cells]
     for position, value in enumerate(values):
         if value is None or not math.isfinite(value):

@@ -3,18 +3,20 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Generator
+import tempfile
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.readers.decoded import rows_per_block, spill
+from fastgm.data.readers.decoded import mapped_values
 from fastgm.data.readers.mapped import PagedRows
 from fastgm.data.readers.mixed_tables import open_shards
 from fastgm.data.readers.paths import is_path
 from fastgm.data.rows import ArrayRows
 from fastgm.data.sampling import sample_indices
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, EncoderState, Recipe
 from fastgm.features.feature_files import read_record, require_same_recipe
@@ -29,6 +31,8 @@ from fastgm.metrics.columns.result import ColumnType
 VERSION = 1
 FLOAT32 = np.dtype(np.float32)
 CHECKED_ROWS = 256
+# A block is written a column at a time, so it should fit the cache, but each column costs some Python.
+BLOCK_VALUES, FEWEST_BLOCK_ROWS = 2**19, 1024
 LEFT_OUT = {"id": "as ids", "text": "as free text"}
 
 
@@ -123,7 +127,23 @@ class TableEncoder(Encoder):
     def encode(self, items: TableItems | RowItems) -> Rows:
         if isinstance(items, RowItems):
             return items.rows
-        return _Features(spill(self._blocks(items), FLOAT32).reshape(-1, self.width), items, self.recipe)
+        encoded = self._encoding(items)
+        blocks = row_blocks(items.cells, max(BLOCK_VALUES // self.width, FEWEST_BLOCK_ROWS))
+        with tempfile.TemporaryFile() as file:
+
+            def write(_: tuple[int, int], features: np.ndarray) -> None:
+                file.write(features.data)
+
+            run_tasks(
+                lambda block: encoded(items.cells.read(*block)),
+                blocks,
+                write,
+                label="encoding",
+                total=len(blocks),
+                task_bytes=8 * self.width * blocks[0][1],
+                uses_blas=False,
+            )
+            return _Features(mapped_values(file, FLOAT32).reshape(-1, self.width), items, self.recipe)
 
     def column_types(self, items: TableItems) -> list[ColumnType]:
         return [field.column_type(each) for field, each in zip(self.fields, items.categories, strict=True)]
@@ -134,18 +154,22 @@ class TableEncoder(Encoder):
         if positions.max() >= len(self.real):
             return None
         items, checked = self.real.select(positions), sample_indices(len(positions), CHECKED_ROWS)
-        expected = np.concatenate(list(self._blocks(items.select(checked))))
+        expected = self._encoding(items)(items.cells.take(checked))
         return items if np.allclose(features.take(checked), expected, atol=1e-6) else None
 
-    def _blocks(self, items: TableItems) -> Generator[np.ndarray]:
-        for start, stop in row_blocks(items.cells, rows_per_block((1, self.width))):
-            block, unexpected = np.zeros((stop - start, self.width), FLOAT32), np.zeros(stop - start)
-            offset, cells = 0, items.cells.read(start, stop)
-            for field, column, categories in zip(self.fields, cells.T, items.categories, strict=True):
-                unexpected += field.encode(column, categories, block[:, offset : offset + field.width])
-                offset += field.width
+    def _encoding(self, items: TableItems) -> Callable[[np.ndarray], np.ndarray]:
+        """From a block of these items' cells to its features."""
+        encodings = list(map(Field.encoding, self.fields, items.categories))
+        edges = np.cumsum([0, *(field.width for field in self.fields)]).tolist()
+
+        def encoded(cells: np.ndarray) -> np.ndarray:
+            block, unexpected = np.empty((len(cells), self.width), FLOAT32), np.zeros(len(cells))
+            for index, column in enumerate(np.ascontiguousarray(cells.T)):
+                unexpected += encodings[index](column, block[:, edges[index] : edges[index + 1]])
             block[:, -1] = np.sqrt(2 * unexpected)
-            yield block
+            return block
+
+        return encoded
 
 
 class _Features(PagedRows):

@@ -1,6 +1,6 @@
 """How one column's cells become features. Two real rows differ by about 1.4 in each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -67,32 +67,42 @@ class Field:
         self.spread = 1.48 * float(np.median(deviations)) if len(deviations) else abs(self.centre) or 1.0
 
     def fit_categories(self, categories: list[str], counts: np.ndarray) -> None:
-        ranked = sorted(range(len(categories)), key=lambda code: (-counts[code], categories[code]))
+        least = np.sort(counts)[-MOST_INDICATORS:].min(initial=counts.sum())
+        common = np.flatnonzero(counts >= least).tolist()
+        ranked = sorted(common, key=lambda code: (-counts[code], categories[code]))
         self.categories = categories
-        self.indicated = ranked if len(ranked) <= MOST_INDICATORS else ranked[:COMMON_INDICATORS]
+        self.indicated = ranked if len(categories) <= MOST_INDICATORS else ranked[:COMMON_INDICATORS]
 
-    def encode(self, cells: np.ndarray, categories: Sequence[str], out: np.ndarray) -> np.ndarray:
-        """Fill `out`, which holds zeros. Returns which cells have no feature: real rows have none such."""
-        missing = np.isnan(cells)
-        unexpected = missing & (not self.has_missing)
-        if self.has_missing:
-            out[:, -1] = missing
-        rows = np.flatnonzero(~missing)
+    def encoding(self, categories: Sequence[str]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function of cells that fills an array with their features.
+
+        It returns which cells have no feature: real rows have none such.
+        """
         if not self.is_categorical:
-            out[rows, 0] = self._scaled(cells[rows])
-            return unexpected
-        codes, inverse = np.unique(cells[rows].astype(np.int64), return_inverse=True)
-        place = {code: index for index, code in enumerate(self.indicated)}
-        features = np.zeros((len(codes), self.width - self.has_missing), out.dtype)
-        places = np.array([place.get(code, -1) for code in codes.tolist()], np.int64)
-        rare = places < 0
-        features[np.flatnonzero(~rare), places[~rare]] = 1
+            return self._encode_numbers
+        # By code, and lastly for a missing value.
+        features = np.zeros((len(categories) + 1, self.width), np.float32)
+        features[self.indicated, np.arange(len(self.indicated))] = 1
+        features[-1, self.width - self.has_missing :] = 1
+        unexpected = ~features.any(axis=1)
         if self.is_hashed:
-            features[rare, -HASH_FEATURES:] = _hashed([categories[code] for code in codes[rare]])
-        else:
-            unexpected[rows] = rare[inverse]
-        out[rows, : features.shape[1]] = features[inverse]
-        return unexpected
+            rare = np.flatnonzero(unexpected[:-1])
+            hashes = _hashed([categories[code] for code in rare.tolist()])
+            features[rare, len(self.indicated) : len(self.indicated) + HASH_FEATURES] = hashes
+            unexpected[rare] = False
+
+        def encode(cells: np.ndarray, out: np.ndarray) -> np.ndarray:
+            codes = np.fmin(cells, len(categories)).astype(np.intp)
+            out[:] = features.take(codes, axis=0)
+            return unexpected.take(codes)
+
+        return encode
+
+    def _encode_numbers(self, cells: np.ndarray, out: np.ndarray) -> np.ndarray:
+        missing = np.isnan(cells)
+        out[:, 0] = np.where(missing, 0, self._scaled(cells))
+        out[:, 1:] = missing[:, None]
+        return missing & (not self.has_missing)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         """Ranks even out a skewed column. The asinh keeps gaps, and grows slowly past the real range."""

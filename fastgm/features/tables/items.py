@@ -12,13 +12,15 @@ import xxhash
 from fastgm.data import Rows, concatenate
 from fastgm.data.readers.decoded import spill
 from fastgm.data.readers.mapped import PagedRows
-from fastgm.data.readers.mixed_tables import Shard, Values
+from fastgm.data.readers.mixed_tables import Shard
 from fastgm.data.readers.text_files import count_totals
 from fastgm.data.reading import listing, reading
 from fastgm.errors import InputError
 from fastgm.features.base import Items
 from fastgm.features.tables.fields import Field
-from fastgm.features.tables.values import BadCell, as_codes, as_numbers, as_seconds
+from fastgm.features.tables.kinds import other_date_format
+from fastgm.features.tables.sampling import sample_values
+from fastgm.features.tables.values import BadCell, Reader, as_numbers, category_reader, date_reader
 from fastgm.metrics.blocks import row_blocks
 
 FLOAT64 = np.dtype(np.float64)
@@ -77,7 +79,7 @@ def read_items(name: str, shards: list[Shard], fields: list[Field], header: list
     parts = []
     for shard, columns in zip(shards, matched, strict=True):
         with reading(shard.name):
-            cells = spill(_blocks(shard, columns, fields, codes), FLOAT64).reshape(-1, len(fields))
+            cells = _cells(shard, columns, fields, codes)
         if shard.is_text:
             _refuse_totals(shard.name, cells, fields, codes)
         parts.append(PagedRows(shard.name, cells))
@@ -113,34 +115,58 @@ def matching_columns(shard: Shard, used: list[str], header: list[str]) -> list[s
     return shard.columns
 
 
+class _Unreadable(InputError):
+    def __init__(self, message: str, column: int) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+def _cells(shard: Shard, columns: list[str], fields: list[Field], codes: list[dict[str, int]]) -> np.ndarray:
+    """A shard's column of dates has one format throughout: the real table's, or else the one that fits."""
+    readers = [_reader(field, each, shard) for field, each in zip(fields, codes, strict=True)]
+    unsettled = {index for index, field in enumerate(fields) if field.kind == "date"}
+    while True:
+        try:
+            return spill(_blocks(shard, columns, fields, readers), FLOAT64).reshape(-1, len(fields))
+        except _Unreadable as error:
+            index, form = error.column, None
+            if index in unsettled:
+                unsettled.remove(index)
+                form = other_date_format(*sample_values(shard.name, [(shard, [columns[index]])]))
+            if not form:
+                raise InputError(*error.args) from None
+            readers[index] = date_reader(form)
+
+
+def _reader(field: Field, codes: dict[str, int], shard: Shard) -> Reader:
+    if field.is_categorical:
+        return category_reader(codes, field.kind == "boolean")
+    if field.kind == "date":
+        return date_reader(field.date_format)
+    return lambda values: as_numbers(values, shard.decimal_comma)
+
+
 def _blocks(
-    shard: Shard, columns: Sequence[str], fields: list[Field], codes: list[dict[str, int]]
+    shard: Shard, columns: Sequence[str], fields: list[Field], readers: list[Reader]
 ) -> Generator[np.ndarray]:
     start = 0
     with closing(shard.batches(columns)) as batches:
         for batch in batches:
             block = np.empty((len(batch[0]), len(fields)))
-            for index, (field, values) in enumerate(zip(fields, batch, strict=True)):
+            for index, (field, read, values) in enumerate(zip(fields, readers, batch, strict=True)):
                 try:
-                    block[:, index] = _cells(field, values, codes[index], shard)
+                    block[:, index] = read(values)
                 except BadCell as bad:
                     cell = str(values[bad.position]).strip()[:40]
                     advice = "add :decimal=comma to the path, " * bool(re.fullmatch(r"-?\d+,\d+", cell))
-                    raise InputError(
+                    raise _Unreadable(
                         f"row {start + bad.position} of {shard.name} has {cell!r} in column {field.name!r}, "
                         f"which {bad.cause}; {advice}correct it, or give the column another type "
-                        "(columns=, or --column NAME=TYPE)"
+                        "(columns=, or --column NAME=TYPE)",
+                        index,
                     ) from None
             yield block
             start += len(block)
-
-
-def _cells(field: Field, values: Values, codes: dict[str, int], shard: Shard) -> np.ndarray:
-    if field.is_categorical:
-        return as_codes(values, codes, field.kind == "boolean")
-    if field.kind == "date":
-        return as_seconds(values, field.date_format)
-    return as_numbers(values, shard.decimal_comma)
 
 
 def _refuse_totals(name: str, cells: np.ndarray, fields: list[Field], codes: list[dict[str, int]]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgm.data.readers.cells import BOOLEANS, MISSING, parse_number
+from fastgm.data.readers.cells import BOOLEANS, MISSING, parse_number, plain_numbers
 from fastgm.data.readers.columns import IDENTIFIER
 from fastgm.data.readers.mixed_tables import Values
 from fastgm.data.reading import listing
@@ -70,10 +70,11 @@ def overrides_for(columns: Sequence[str], overrides: Any, name: str) -> dict[str
 
 
 def infer_kind(column: str, values: Values, decimal_comma: bool, name: str) -> Kind:
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind == "M":
+    plain = values if isinstance(values, np.ndarray) else plain_numbers(values, decimal_comma)
+    if plain is not None:
+        if plain.dtype.kind == "M":
             return Kind("date")
-        return _numeric_kind(column, *np.unique(values[values == values], return_counts=True))
+        return _numeric_kind(column, *np.unique(plain[plain == plain], return_counts=True))
     counts = _present(values)
     if counts and all(cell.lower() in BOOLEANS for cell in counts):
         return Kind("boolean")
@@ -108,9 +109,17 @@ def date_kind(column: str, values: Values, name: str) -> Kind:
     return Kind("date", formats[0])
 
 
+def other_date_format(values: Values) -> str | None:
+    """For a column that is not in the real table's format: the only one that reads these values."""
+    formats = [] if isinstance(values, np.ndarray) else date_formats(_present(values))
+    return formats[0] if len(formats) == 1 else None
+
+
 def _present(values: Sequence[str]) -> Counter[str]:
     counts = Counter(map(str.strip, values))
-    return Counter({cell: count for cell, count in counts.items() if cell not in MISSING})
+    for cell in MISSING:
+        del counts[cell]
+    return counts
 
 
 def _numeric_kind(column: str, distinct: np.ndarray, counts: np.ndarray) -> Kind:

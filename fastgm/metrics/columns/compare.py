@@ -11,7 +11,7 @@ from fastgm.engine.tasks.runner import one_pool
 from fastgm.errors import InputError, whole_number
 from fastgm.metrics.columns import single
 from fastgm.metrics.columns.pairs import Pairs
-from fastgm.metrics.columns.pooled import PooledColumn
+from fastgm.metrics.columns.pooled import PooledColumn, for_each
 from fastgm.metrics.columns.result import ColumnScore, ColumnScores, ColumnType
 from fastgm.results import Estimate, Influence
 
@@ -51,7 +51,7 @@ def compare_columns(
     columns, scores, pairs, estimates, settings = _scored(real, generated, types, max_rows, errors)
     width, sizes = len(columns), settings["sampled_rows"]
     balanced = [sample_indices(size, min(sizes)) for size in sizes]
-    tests = [single.pvalue(column, score, balanced) for column, score in zip(columns, scores, strict=True)]
+    tests = for_each(lambda i: single.pvalue(columns[i], scores[i], balanced), range(width), sum(sizes))
     pairs.test(balanced)
     # Columns and pairs share the allowed false alarms equally.
     pair_factor = 2 * int(np.count_nonzero(~np.isnan(pairs.pvalues[pairs.upper])))
@@ -62,10 +62,13 @@ def compare_columns(
         column_shapes=estimates["column_shapes"].value if "column_shapes" in estimates else None,
         pair_trends=estimates["pair_trends"].value if "pair_trends" in estimates else None,
         estimates=estimates,
-        columns=[
-            _column_score(column, scores[i], *tests[i], column_factor, int(differing[i]), i in drawn)
-            for i, column in enumerate(columns)
-        ],
+        columns=for_each(
+            lambda i: _column_score(
+                columns[i], scores[i], *tests[i], column_factor, int(differing[i]), i in drawn
+            ),
+            range(width),
+            sum(sizes),
+        ),
         pairs=pairs.worst(pair_factor),
         pair_scores=pairs.scores,
         pair_pvalues=pairs.pvalues,
@@ -97,8 +100,9 @@ def _scored(
     sampled = [sample_indices(len(rows), whole_number("max_rows", most, at_least=2)) for rows in sets]
     values = _sampled_columns(sets, sampled, check=types is None)
     types = types or [ColumnType(name) for name in sets[0].columns or range(sets[0].width)]
-    columns = list(map(PooledColumn, types, *values))
-    shapes = list(map(single.shape, columns))
+    pooled_rows = sum(map(len, sampled))
+    columns = for_each(lambda each: PooledColumn(*each), list(zip(types, *values, strict=True)), pooled_rows)
+    shapes = for_each(single.shape, columns, pooled_rows)
     scores = [shape and shape.score for shape in shapes]
     shape_influences = _shape_influences(columns, shapes) if errors else None
     del shapes

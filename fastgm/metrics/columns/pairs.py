@@ -1,20 +1,22 @@
 """The score and the p-value of every pair of columns."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastgm.data.sampling import sample_indices
 from fastgm.metrics.columns.correlations import pearson, pearson_influence, rank_pvalues, standardized
-from fastgm.metrics.columns.pooled import PooledColumn
+from fastgm.metrics.columns.pooled import PooledColumn, for_each
 from fastgm.metrics.columns.result import PairScore
-from fastgm.metrics.columns.two_way import bins_to_score, bins_to_test, two_way_pvalue, two_way_score
+from fastgm.metrics.columns.two_way import Bins, bins_to_score, bins_to_test, two_way_pvalue, two_way_score
 
 # Up to this width, pairs of numbers are also tested by two-way tables, which see more than correlation.
 NARROW = 32
 # The most two-way tables, and the most rows of each set in all of them together.
 MOST_TABLES, TABULATED_ROWS = 8192, 2**25
 LISTED_PAIRS = 500
+SCORING_TASKS = 32
 
 
 class Pairs:
@@ -41,9 +43,9 @@ class Pairs:
         if self.is_numeric.sum() > 1:
             self._test_ranks(balanced)
         rows = [each[sample_indices(len(each), self.rows_in_a_table)] for each in balanced]
-        bins = {i: bins_to_test(self.columns[i], rows) for i in np.unique(self.tabulated).tolist()}
-        for i, j in self.tabulated.tolist():
-            pvalue = two_way_pvalue(bins[i], bins[j])
+        bins, pairs = self._bins(bins_to_test, self.tabulated, rows), self.tabulated.tolist()
+        pvalues = for_each(lambda pair: two_way_pvalue(bins[pair[0]], bins[pair[1]]), pairs, 2 * len(rows[0]))
+        for (i, j), pvalue in zip(pairs, pvalues, strict=True):
             if self.is_numeric[i] and self.is_numeric[j]:
                 pvalue = min(1.0, 2 * pvalue, 2 * self.pvalues[i, j])
             self.pvalues[i, j] = self.pvalues[j, i] = pvalue
@@ -64,22 +66,38 @@ class Pairs:
         numeric = np.flatnonzero(self.is_numeric)
         dtype = np.float64 if len(numeric) <= NARROW else np.float32
         ranks = np.empty((len(numeric), 2 * len(balanced[0])), dtype)
-        for row, column in zip(ranks, (self.columns[index] for index in numeric), strict=True):
+
+        def fill(place: int) -> None:
+            column = self.columns[numeric[place]]
             codes = [each[rows] for each, rows in zip(column.codes, balanced, strict=True)]
-            row[:] = column.midranks()[np.concatenate(codes)]
+            ranks[place] = column.midranks().take(np.concatenate(codes))
+
+        for_each(fill, range(len(numeric)), ranks.shape[1])
         self.pvalues[np.ix_(numeric, numeric)] = rank_pvalues(ranks)
         np.fill_diagonal(self.pvalues, np.nan)
 
     def _score_tables(self, pairs: np.ndarray) -> None:
         scored = [sample_indices(size, self.rows_in_a_table) for size in self.sizes]
-        bins = {i: bins_to_score(self.columns[i], scored) for i in np.unique(pairs).tolist()}
-        falls = [np.zeros(len(rows)) for rows in scored]
-        for i, j in pairs.tolist():
-            score, witnesses = two_way_score(bins[i], bins[j])
-            self.scores[i, j] = self.scores[j, i] = score
-            falls = list(map(np.add, falls, witnesses))
+        bins = self._bins(bins_to_score, pairs, scored)
+
+        def score(some: np.ndarray) -> list[np.ndarray]:
+            falls = [np.zeros(len(rows), np.float32) for rows in scored]  # Sums of halves are exact.
+            for i, j in some.tolist():
+                self.scores[i, j] = self.scores[j, i] = two_way_score(bins[i], bins[j], falls)
+            return falls
+
+        groups = np.array_split(pairs, min(max(len(pairs), 1), SCORING_TASKS))
+        parts = for_each(score, groups, sum(map(len, scored)))
+        falls = [sum(side).astype(np.float64) for side in zip(*parts, strict=True)]
         for influence, rows, fall, sign in zip(self.influences, scored, falls, (-1, 1), strict=True):
             influence[rows] += sign * (fall - fall.mean()) / len(rows)
+
+    def _bins(
+        self, binned: Callable[..., Bins], pairs: np.ndarray, rows: list[np.ndarray]
+    ) -> dict[int, Bins]:
+        used = np.unique(pairs).tolist()
+        found = for_each(lambda i: binned(self.columns[i], rows), used, sum(self.sizes))
+        return dict(zip(used, found, strict=True))
 
     def worst(self, factor: int) -> list[PairScore]:
         flat = np.flatnonzero(self.upper & ~np.isnan(self.pvalues))

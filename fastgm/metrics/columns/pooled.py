@@ -1,9 +1,18 @@
 """One column of both sets, as counts of its distinct values. Every score and test starts from these."""
 
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
 import numpy as np
 from scipy import special
 
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.metrics.columns.result import ColumnType
+
+Found = TypeVar("Found")
+
+# Work on a shorter column is mostly Python, and threads would only hand the GIL back and forth.
+LEAST_THREADED_ROWS = 2**15
 
 
 class PooledColumn:
@@ -24,6 +33,23 @@ class PooledColumn:
         """By code, as a share of the pooled values. Missing values lie in the middle."""
         totals = self.counts.sum(axis=0)
         return np.append((np.cumsum(totals) - totals / 2) / max(totals.sum(), 1), 0.5)
+
+
+def for_each(function: Callable[[Any], Found], items: Sequence[Any], rows: int) -> list[Found]:
+    """`function` of each item, which stands for work on a column or a pair with so many pooled rows."""
+    if rows < LEAST_THREADED_ROWS:
+        return list(map(function, items))
+    found: list[Found] = []
+    run_tasks(
+        lambda item: function(item),
+        items,
+        lambda _, outcome: found.append(outcome),
+        label="columns",
+        total=len(items),
+        task_bytes=48 * rows,
+        uses_blas=False,
+    )
+    return found
 
 
 def homogeneity_pvalue(first: np.ndarray, second: np.ndarray) -> float:

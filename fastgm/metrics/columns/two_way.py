@@ -23,22 +23,24 @@ class Bins(NamedTuple):
     @classmethod
     def of(cls, column: PooledColumn, by_code: np.ndarray, rows: list[np.ndarray]) -> "Bins":
         sides = zip(column.codes, rows, strict=True)
-        return cls([by_code[codes[chosen]] for codes, chosen in sides], int(by_code.max()) + 1)
+        return cls([by_code.take(codes.take(chosen)) for codes, chosen in sides], int(by_code.max()) + 1)
 
     def crossed(self, other: "Bins") -> "Bins":
         sides = zip(self.of_rows, other.of_rows, strict=True)
         return Bins([first * other.size + second for first, second in sides], self.size * other.size)
 
 
-def two_way_score(first: Bins, second: Bins) -> tuple[float, list[np.ndarray]]:
-    """And, for each set, values whose real mean less their generated mean is the score's fall from 1."""
+def two_way_score(first: Bins, second: Bins, falls: list[np.ndarray]) -> float:
+    """`falls` gains values whose real mean less their generated mean is the score's fall from 1."""
     cells, size = first.crossed(second)
     if size > LARGEST_DENSE_TABLE:
         distinct, inverse = np.unique(np.concatenate(cells), return_inverse=True)
         size, cells = len(distinct), np.split(inverse, [len(cells[0])])
-    real, generated = (np.bincount(each, minlength=size) / len(each) for each in cells)
-    witness = np.sign(real - generated) / 2
-    return max(0.0, 1 - float(np.abs(real - generated).sum()) / 2), [witness[each] for each in cells]
+    gaps = np.subtract(*(np.bincount(each, minlength=size) / len(each) for each in cells))
+    witness = np.sign(gaps).astype(np.float32) / 2
+    for fall, each in zip(falls, cells, strict=True):
+        fall += witness.take(each)
+    return max(0.0, 1 - float(np.abs(gaps).sum()) / 2)
 
 
 def two_way_pvalue(first: Bins, second: Bins) -> float:
