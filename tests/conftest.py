@@ -58,6 +58,7 @@ def tiny_tasks(monkeypatch):
     from fastgm.engine.pairs import passes, plan, survey
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)
+    monkeypatch.setattr("fastgm.engine.search.short_sides.MOST_LISTED_ROWS", 0)
     monkeypatch.setattr(passes, "LEAST_TASK_WORK", 0)
     monkeypatch.setattr(plan, "MOST_LANES", 64)
     monkeypatch.setattr(plan, "MOST_ROWS", 96)
@@ -70,3 +71,4 @@ def fast_formats(monkeypatch):
     from fastgm.engine.pairs import survey
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)
+    monkeypatch.setattr("fastgm.engine.search.short_sides.MOST_LISTED_ROWS", 0)

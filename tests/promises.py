@@ -3,11 +3,16 @@
 import numpy as np
 
 import fastgm as gm
+from fastgm.data import as_rows
+from fastgm.engine.search import find_nearest
 from tests import naive
 
 
 def check_neighbors(queries, data, k):
     found = gm.nearest_neighbors(queries, data, k=k)
+    # Within a metric, the same search may take another route.
+    inner = find_nearest(as_rows(queries, "queries"), None if data is None else as_rows(data, "data"), k)
+    np.testing.assert_array_equal(found, (np.sqrt(inner.values), inner.indices))
     distances, indices = naive.neighbors(queries, data, k)
     np.testing.assert_allclose(found.distances, distances, rtol=1e-12)
     # Only distances that differ in the last bits may change places, and never exactly equal rows.

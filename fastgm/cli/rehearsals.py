@@ -59,12 +59,14 @@ def balls(format: Format, *, pruned: bool = False) -> None:
 def screens(format: Format) -> None:
     """The screens that `nearest` and `balls` leave."""
     from fastgm.engine.pairs.pruned_pass import run_screen
-    from fastgm.engine.search.products import packed_lengths, sweep_products
+    from fastgm.engine.search.products import sweep_products
+    from fastgm.engine.search.short_sides import from_shortlists, packed_lengths
     from fastgm.reductions.log_sums import ScreenedLogSums
     from fastgm.reductions.pairs_within import PairsWithin, empty_list
     from fastgm.tiles.projection import Projection
 
     (x, y), packing = _sides(), _packing(format)
+    from_shortlists(x, y, 3, packing)
     projections: list[Projection | None] = [None]
     if format.largest:
         nearest(format, pruned=True)

@@ -11,8 +11,9 @@ from fastgm.engine.pairs.passes import pack_ahead
 from fastgm.engine.pairs.plan import MOST_LANES, blocks, plan_pass
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.search.nearest import Search, find_nearest, require_room, sweep_nearest
-from fastgm.engine.search.products import choose_product_packing, packed_lengths, sweep_products
+from fastgm.engine.search.products import choose_product_packing, sweep_products
 from fastgm.engine.search.pruning import is_long
+from fastgm.engine.search.short_sides import packed_lengths
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError, one_of

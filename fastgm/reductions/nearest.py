@@ -1,17 +1,14 @@
 """Each row's k nearest, exactly."""
 
 import functools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.jit import compiled, implements
+from fastgm.jit import implements
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import Heaps, empty_heaps, merge_heaps, offer
 from fastgm.reductions.screen import Screen, accept, narrow, screen_for
-from fastgm.simd.stored import Stored, as_stored
-from fastgm.tiles.exact import prefetch_row, squared_distance
 from fastgm.tiles.packing import Packing
 
 # Keeping more upper bounds than this costs more than the exact distances that they save.
@@ -85,20 +82,3 @@ def _accept(state: NearestState, screen: Screen, lane: int, row: int, squared: f
     narrow(screen, screen.lanes, lane, offer(state.of_lanes, lane, squared, state.row_start + row))
     if len(state.of_rows.values):
         narrow(screen, screen.rows, row, offer(state.of_rows, row, squared, state.lane_start + lane))
-
-
-def scan(queries: np.ndarray, block: np.ndarray, start: int, found: Heaps) -> bool:
-    """Every distance exactly, with no tiles. Returns False on meeting one that is not finite."""
-    return _scan(as_stored(queries), as_stored(block), start, found)
-
-
-@compiled
-def _scan(queries: Stored, block: Stored, start: int, found: Heaps) -> bool:
-    for row in range(len(block.bytes)):
-        prefetch_row(block, row + 8)
-        for query in range(len(queries.bytes)):
-            squared = squared_distance(queries, query, block, row)
-            if not squared < math.inf:
-                return False
-            offer(found, query, squared, start + row)
-    return True

@@ -1,5 +1,7 @@
 """Each search strategy by name, and ball counts by every route."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from fastgm.data import as_rows
 from fastgm.engine.pairs import pruned_pass
-from fastgm.engine.search import balls, count_in_balls, find_nearest, nearest, pruning, tree
+from fastgm.engine.search import balls, count_in_balls, find_nearest, nearest, pruning, short_sides, tree
 from fastgm.engine.search.copies import stand_ins
 from fastgm.engine.search.nearest import STRATEGIES, Search
 from fastgm.reductions import ball_counts
@@ -48,6 +50,7 @@ def early_pruning(monkeypatch):
     for name, value in {"FEWEST_PAIRS": 0, "LEAST_WORK": 0, "FEWEST_ROWS": 200, "PREPARING": 0}.items():
         monkeypatch.setattr(pruning, name, value)
     monkeypatch.setattr(pruning, "FINISHING", 300)
+    monkeypatch.setattr(short_sides, "MOST_LISTED_ROWS", 500)
     monkeypatch.setattr(pruning, "PREPARING_PER_FEATURE", 0)
     monkeypatch.setattr(pruning, "_cheapest", lambda *job: chosen.append(cheapest(*job)) or chosen[-1])
     monkeypatch.setattr(pruned_pass, "BLOCK_ROWS", 384)
@@ -59,6 +62,7 @@ def early_pruning(monkeypatch):
 CASES = {
     "float64": ("normal", 30, 200, 9, 3),
     "scan": ("normal", 3, 30_000, 12, 3),
+    "shortlist": ("normal", 9000, 300, 12, 3),
     "distinct rows": ("few distinct rows", 0, 1500, 12, 3),
     "tree": ("normal", 1100, 2500, 2, 3),
     "as two sets": ("normal", 0, 1500, 12, 40),
@@ -72,7 +76,7 @@ CASES = {
 def test_each_strategy_is_chosen_for_its_case_and_is_exact(name, early_pruning):
     kind, n, m, width, k = CASES[name]
     queries, data = low_rank_pair(m, m, width) if kind == "low rank" else hard_pair(kind, n or m, m, width)
-    search = search_of(queries, data if n else None, k)
+    search = replace(search_of(queries, data if n else None, k), standalone=name == "shortlist")
     if name == "pruned screen" and len(SCREEN_FORMATS) == 2:
         pytest.skip("this processor has no integer format")
     assert next(other for other, strategy in STRATEGIES.items() if strategy.is_usable_for(search)) == name

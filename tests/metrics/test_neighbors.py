@@ -78,7 +78,7 @@ def test_one_dimension(name, fast_formats):
 
 @pytest.mark.parametrize("k", [1, 9, 100])
 def test_a_few_queries_are_scanned(fast_formats, k, monkeypatch):
-    monkeypatch.setattr(search, "SURVEY_BLOCK_ENTRIES", 100)
+    monkeypatch.setattr("fastgm.engine.search.short_sides.SURVEY_BLOCK_ENTRIES", 2000)
     queries, data = hard_pair("integer grid", 3, 1009, 7)
     promises.check_neighbors(queries, data, k)
     with pytest.raises(gm.InputError, match="row 1009 of data has NaN"):

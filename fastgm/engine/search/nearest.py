@@ -1,6 +1,5 @@
 """Exact nearest rows, by the first of several strategies that suits the search."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,34 +10,28 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
-from fastgm.engine.pairs.passes import Block
 from fastgm.engine.pairs.pilot import Pilot
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.pruned_pass import run_screen
-from fastgm.engine.pairs.survey import (
-    SURVEY_BLOCK_ENTRIES,
-    check_before_long_pass,
-    choose_frame,
-    is_small,
-    lengths_of,
-)
+from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
 from fastgm.engine.search.copies import stand_ins
 from fastgm.engine.search.pruning import choose_projection
+from fastgm.engine.search.short_sides import MOST_SCANNED_QUERIES, from_shortlists, scan_rows, suits_shortlist
 from fastgm.engine.search.tree import nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.reductions.base import length
-from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, merge_heaps, sort_heaps
-from fastgm.reductions.nearest import Nearest, scan
+from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, sort_heaps
+from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import Projection
 from fastgm.tiles.sweep import Pairs
 
-# For this few queries, packing a row costs more than measuring its distances.
-MOST_SCANNED_QUERIES = 4
+# A search that is not standalone is scanned only with this few queries.
+FEW_QUERIES = 4
 # Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
 MOST_PLAIN_K = 32
 SORTED_PER_TASK = 2**18
@@ -53,6 +46,9 @@ class Search:
     data: Rows | None
     k: int
     skip_copies: bool = False
+    # Whether the search is the caller's whole job. Those within a metric keep, where they can, to the
+    # screen, which their other passes need anyway: any other loop would have to be compiled as well.
+    standalone: bool = False
 
     @property
     def pairs(self) -> Pairs:
@@ -61,6 +57,10 @@ class Search:
     @property
     def rows(self) -> Rows:
         return self.queries if self.data is None else self.data
+
+    @property
+    def is_small(self) -> bool:
+        return is_small(len(self.queries), len(self.rows), self.rows.width)
 
     @cached_property
     def frame(self) -> Frame:
@@ -90,14 +90,16 @@ class Strategy(NamedTuple):
     run: Callable[[Search], Heaps | None]
 
 
-def find_nearest(queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False) -> Heaps:
+def find_nearest(
+    queries: Rows, data: Rows | None, k: int, *, skip_copies: bool = False, standalone: bool = False
+) -> Heaps:
     """Squared distances and indices, ascending. With no `data`, among the other queries.
 
     With `skip_copies`, rows at distance 0 are passed over; where fewer than k remain, the last
     distances are infinite.
     """
     require_room(len(queries), k)
-    return _run(Search(queries, data, k, skip_copies))
+    return _run(Search(queries, data, k, skip_copies, standalone))
 
 
 def require_room(queries: int, k: int) -> None:
@@ -131,7 +133,7 @@ def _typical_reach(search: Search, data: Rows) -> np.ndarray:
     """Each query's squared reach a quarter of the way through `data`, which is about its mean over a pass."""
     few = sample(data, min(max(len(data) // 4, search.k), MOST_TRIAL_ROWS))
     k = min(max(4 * search.k * len(few) // len(data), 1), search.k, len(few))
-    return _run(replace(search, data=few, k=k)).values[:, -1]
+    return _run(replace(search, data=few, k=k, standalone=False)).values[:, -1]
 
 
 def in_ascending_order(found: Heaps) -> Heaps:
@@ -143,6 +145,7 @@ def in_ascending_order(found: Heaps) -> Heaps:
         label="sorting neighbours",
         total=count,
         amount=length,
+        uses_blas=False,
     )
     return found
 
@@ -201,38 +204,31 @@ def without_self(found: Heaps) -> Heaps:
     return Heaps(*(part[~own].reshape(len(part), -1) for part in found))
 
 
-def _scan(search: Search) -> Heaps:
-    queries, data, k, frame = search.queries, search.rows, search.k, search.frame
-    lengths_of(queries, frame)
-    found = empty_heaps(len(queries), k)
-    size = max(4 * SURVEY_BLOCK_ENTRIES // data.width, 1)
-    run_tasks(
-        functools.partial(_scan_block, queries.read(0, len(queries)), k, frame),
-        (Block.of(data, span) for span in blocks(len(data), size)),
-        lambda _, heaps: merge_heaps(found, 0, heaps),
-        label="neighbours",
-        total=-(-len(data) // size),
-        task_bytes=min(size, len(data)) * data.width * data.dtype.itemsize,
+def _suits_scan(search: Search) -> bool:
+    most = MOST_SCANNED_QUERIES if search.standalone else FEW_QUERIES * (not search.is_small)
+    return search.data is not None and len(search.queries) <= most and not search.skip_copies
+
+
+def _suits_shortlist(search: Search) -> bool:
+    is_plain = search.standalone and not search.skip_copies
+    return (
+        is_plain
+        and suits_shortlist(search.rows, search.k)
+        and (search.is_small or not search.pilot.has_many_copies())
     )
-    return in_ascending_order(found)
 
 
-def _scan_block(queries: np.ndarray, k: int, frame: Frame, block: Block) -> Heaps:
-    found = empty_heaps(len(queries), min(k, len(block.rows)))
-    if not scan(queries, block.rows.read(0, len(block.rows)), block.span.start, found):
-        lengths_of(block.rows, frame)
-    return found
+def _from_shortlists(search: Search) -> Heaps:
+    packing = Packing(FLOAT64, search.frame) if search.is_small else search.packing
+    found = from_shortlists(search.queries, search.rows, search.k + (search.data is None), packing)
+    return without_self(found) if search.data is None else found
 
 
 # The first that is usable runs.
 STRATEGIES = {
-    "float64": Strategy(
-        lambda s: is_small(len(s.queries), len(s.rows), s.rows.width),
-        lambda s: sweep_nearest(s, Packing(FLOAT64, s.frame)),
-    ),
-    "scan": Strategy(
-        lambda s: s.data is not None and len(s.queries) <= MOST_SCANNED_QUERIES and not s.skip_copies, _scan
-    ),
+    "scan": Strategy(_suits_scan, lambda s: in_ascending_order(scan_rows(s.queries, s.rows, s.k, s.frame))),
+    "shortlist": Strategy(_suits_shortlist, _from_shortlists),
+    "float64": Strategy(lambda s: s.is_small, lambda s: sweep_nearest(s, Packing(FLOAT64, s.frame))),
     "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),
     "tree": Strategy(
         lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(),

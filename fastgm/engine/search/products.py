@@ -6,12 +6,18 @@ from fastgm.data import Rows
 from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import pair_matrix, run_pass
 from fastgm.engine.pairs.pilot import PILOT_LANES, PILOT_ROWS, TOLERABLE_WASTE
-from fastgm.engine.pairs.survey import choose_frame, is_small, lengths_of
+from fastgm.engine.pairs.survey import choose_frame, is_small
 from fastgm.engine.search.nearest import in_ascending_order, require_room, without_self
+from fastgm.engine.search.short_sides import (
+    MOST_SCANNED_QUERIES,
+    from_shortlists,
+    packed_lengths,
+    scan_rows,
+    suits_shortlist,
+)
 from fastgm.reductions.heap import Heaps, empty_heaps
 from fastgm.reductions.largest_products import LargestProducts
 from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS
-from fastgm.tiles.frame import SHORTEST_DISTANCE
 from fastgm.tiles.packing import Packing
 
 
@@ -20,7 +26,12 @@ def find_largest_products(queries: Rows, data: Rows | None, k: int) -> Heaps:
     if data is None:
         return without_self(find_largest_products(queries, queries, k + 1))
     require_room(len(queries), k)
+    if len(queries) <= MOST_SCANNED_QUERIES:
+        frame = choose_frame(data, centred=False)
+        return in_ascending_order(scan_rows(queries, data, k, frame, distances=False))
     packing = choose_product_packing(queries, data, k)
+    if suits_shortlist(data, k):
+        return from_shortlists(queries, data, k, packing)
     return sweep_products(packing, queries, data, packed_lengths(data, packing), k)
 
 
@@ -29,12 +40,6 @@ def sweep_products(packing: Packing, queries: Rows, data: Rows, data_lengths: np
     reduction = LargestProducts(packing, found, packed_lengths(queries, packing), data_lengths)
     run_pass(reduction, queries, data, label="inner products", lane_bytes=32 * k, is_exact=True)
     return in_ascending_order(found)
-
-
-def packed_lengths(rows: Rows, packing: Packing) -> np.ndarray:
-    """Upper bounds, which allow for squares that underflow. Refuses a bad row."""
-    floor = 1e4 * SHORTEST_DISTANCE
-    return (lengths_of(rows, packing.frame) + floor) * (packing.unit / packing.frame.unit) + floor
 
 
 def choose_product_packing(queries: Rows, data: Rows, k: int) -> Packing:

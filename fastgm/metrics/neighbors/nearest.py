@@ -1,5 +1,6 @@
 """Exact nearest neighbours."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def compared(rows: Rows, metric: str) -> Rows:
 
 def search_by(metric: str, queries: Rows, data: Rows | None, k: int) -> Heaps:
     """The k nearest under `metric`, with ascending values that `as_neighbors` converts."""
-    find = find_largest_products if metric == "inner_product" else find_nearest
+    find = find_largest_products if metric == "inner_product" else partial(find_nearest, standalone=True)
     return find(compared(queries, metric), None if data is None else compared(data, metric), k)
 
 

@@ -1,0 +1,160 @@
+"""Each lane's k best among so few rows that a panel's values for all of them stay in the cache.
+
+The lanes' reaches are then known before any pair is listed, and nothing has to be merged or sorted later.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.jit import compiled, inlined, nonnegative
+from fastgm.reductions.heap import Heaps
+from fastgm.simd.microkernels import microkernel
+from fastgm.simd.processor import GROUP, WIDTH
+from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum, minimum, square_root, store
+from fastgm.tiles.exact import dot_product, prefetch_row, squared_distance
+from fastgm.tiles.packing import Packed, Packing, aligned_empty
+from fastgm.tiles.sweep import lanes_below
+
+# The k-th smallest of the minima of this many groups for each neighbour is nearly the k-th smallest of all.
+GROUPS_PER_NEIGHBOUR = 6
+
+
+class Shortlist(NamedTuple):
+    lanes: Packed
+    rows: Packed
+    # What the other side's rounding error can be multiplied by, for each lane and row.
+    lane_lengths: np.ndarray
+    row_lengths: np.ndarray
+    distances: bool
+    # The relative error of a tile's sums.
+    rounding: float
+    # A strip for each row, each group and each neighbour: a lower bound, and the least upper bounds.
+    lows: np.ndarray
+    minima: np.ndarray
+    smallest: np.ndarray
+    # The rows that may be among a lane's best, as [place, lane], and how many each lane has.
+    listed: np.ndarray
+    counts: np.ndarray
+    # For one lane: its listed rows' exact values, and the place in the list of each rank.
+    exact: np.ndarray
+    ranked: np.ndarray
+
+
+def choose_best(
+    lanes: Packed, rows: Packed, packing: Packing, lengths: list[np.ndarray] | None, found: Heaps
+) -> None:
+    """Fill `found` with squared distances or negated products, ascending.
+
+    Products need `lengths`: upper bounds on those of the lanes and of the rows, in packed units.
+    """
+    dtype, k, count = packing.format.tile_dtype, found.values.shape[1], rows.size
+    sides = [np.full(len(side.errors), np.inf, dtype) for side in (lanes, rows)]
+    for place, side in enumerate((lanes, rows)):
+        if lengths:
+            with np.errstate(over="ignore"):
+                sides[place][: side.size] = lengths[place]
+        elif packing.format.largest:
+            np.sqrt(side.offsets, out=sides[place])
+    tall, groups = count + GROUP, min(GROUPS_PER_NEIGHBOUR * k, count)
+    strips = aligned_empty((tall + groups + k) * WIDTH, dtype).reshape(-1, WIDTH)
+    work = Shortlist(
+        lanes,
+        rows,
+        lane_lengths=sides[0],
+        row_lengths=sides[1],
+        distances=packing.distances,
+        rounding=2 * (packing.slack - 1),
+        lows=strips[:tall],
+        minima=strips[tall:-k],
+        smallest=strips[-k:],
+        listed=np.empty((count, WIDTH), np.int32),
+        counts=np.empty(WIDTH, np.int64),
+        exact=np.zeros(count + WIDTH),
+        ranked=np.empty(count, np.int64),
+    )
+    _choose_best(work, found)
+
+
+@inlined
+def _bound_pairs(work: Shortlist, panel: int) -> None:
+    """Fill `lows` and `minima`. The bounds are those of `screen` and of `largest_products`."""
+    lows, minima, rows = work.lows, work.minima, work.rows
+    for row in range(0, rows.size, GROUP):
+        microkernel(work.lanes, rows, panel, row, lows, row, work.distances)
+    for group in range(len(minima)):
+        store(minima, (group, 0), like(minima, math.inf))
+    lengths, errors, group = load(work.lane_lengths, panel), load(work.lanes.errors, panel), 0
+    for row in range(rows.size):
+        value, row_length, row_error = load(lows, (row, 0)), work.row_lengths[row], rows.errors[row]
+        if work.distances:
+            value = maximum(value, 0.0)
+            distance, both = square_root(value), errors + row_error
+            overlap = errors * minimum(distance, row_length) + minimum(distance, lengths) * row_error
+            doubt = (overlap + both * both) * 2.0 + value * work.rounding
+        else:
+            value = value * -1.0
+            doubt = (errors + lengths * work.rounding) * row_length + (lengths + errors) * row_error
+        store(lows, (row, 0), value - doubt)
+        store(minima, (group, 0), minimum(value + doubt, load(minima, (group, 0))))
+        group = group + 1 if group + 1 < len(minima) else 0
+
+
+@inlined
+def _kth_smallest(strips: np.ndarray, smallest: np.ndarray) -> Strip:
+    for place in range(len(smallest)):
+        store(smallest, (place, 0), like(smallest, math.inf))
+    for strip in range(len(strips)):
+        values = load(strips, (strip, 0))
+        for place in range(min(strip + 1, len(smallest))):
+            held = load(smallest, (place, 0))
+            store(smallest, (place, 0), minimum(values, held))
+            values = maximum(values, held)
+    return load(smallest, (len(smallest) - 1, 0))
+
+
+@inlined
+def _rank(work: Shortlist, count: int) -> None:
+    """By counting, which has no branch to mispredict. Equal values keep their order."""
+    for place in range(count):
+        work.ranked[place] = -1
+    for place in range(count):
+        rank, value = 0, like(work.exact, work.exact[place])
+        for first in range(0, count, WIDTH):
+            below = ~at_most(value, load(work.exact, first)) & lanes_below(min(count - first, WIDTH))
+            # LLVM turns this loop into one instruction.
+            while below:
+                rank, below = rank + 1, below & (below - 1)
+        while work.ranked[nonnegative(rank)] >= 0:
+            rank += 1
+        work.ranked[nonnegative(rank)] = place
+
+
+@compiled
+def _choose_best(work: Shortlist, found: Heaps) -> None:
+    lanes, rows, listed, counts = work.lanes, work.rows, work.listed, work.counts
+    for panel in range(0, lanes.size, WIDTH):
+        _bound_pairs(work, panel)
+        reach, size = _kth_smallest(work.minima, work.smallest), min(lanes.size - panel, WIDTH)
+        for lane in range(WIDTH):
+            counts[lane] = 0
+        for row in range(rows.size):
+            hits = at_most(load(work.lows, (row, 0)), reach) & lanes_below(size)
+            while hits:
+                lane, hits = nonnegative(lowest_bit(hits)), hits & (hits - 1)
+                listed[nonnegative(counts[lane]), lane] = row
+                counts[lane] += 1
+        for lane in range(size):
+            query = nonnegative(panel + lane)
+            prefetch_row(lanes.stored, query + 8)
+            for place in range(counts[lane]):
+                row = nonnegative(listed[place, lane])
+                if work.distances:
+                    work.exact[place] = squared_distance(lanes.stored, query, rows.stored, row)
+                else:
+                    work.exact[place] = -dot_product(lanes.stored, query, rows.stored, row)
+            _rank(work, counts[lane])
+            for rank in range(found.values.shape[1]):
+                place = nonnegative(work.ranked[rank])
+                found.values[query, rank], found.indices[query, rank] = work.exact[place], listed[place, lane]
