@@ -21,7 +21,7 @@ import fastgm
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every source that compiled code can call. An edit retires the cached code of the modules that import it.
-COMPILED_SOURCES = ("jit*.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
+COMPILED_SOURCES = ("jit.py", "compiler/*.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
 _PACKAGE = Path(__file__).parent
 # By module name. Read now: the files could change on disk before the first call.
 _sources = {
@@ -33,10 +33,12 @@ _sources = {
 # Compiled code never allocates, so it needs no reference counts, whose atomics threads would fight over.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS: Any = {**_OPTIONS, "no_cpython_wrapper": True}
-# Add a release of Numba once the tests pass with it. Any other compiles the same code, in twice the time.
+# Add a release of Numba once the tests pass with it. Any other compiles the same code, slowly.
 CHECKED_NUMBA_RELEASES = ("0.68.",)
-if numba.__version__.startswith(CHECKED_NUMBA_RELEASES):
-    from fastgm.jit_pipeline import EntryCompiler, InnerCompiler
+_IS_CHECKED = numba.__version__.startswith(CHECKED_NUMBA_RELEASES)
+if _IS_CHECKED:
+    from fastgm.compiler.pipeline import EntryCompiler, InnerCompiler
+    from fastgm.compiler.records import take_records
 
     _OPTIONS["pipeline_class"], _INNER_OPTIONS["pipeline_class"] = EntryCompiler, InnerCompiler
 _announcements: list[Callable[[], None]] = []
@@ -44,10 +46,15 @@ _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
 
 
 def compiled(function: Function) -> Function:
-    """An entry point from Python. It releases the GIL and is cached on disk."""
+    """An entry point from Python. It releases the GIL and is cached on disk.
+
+    The NamedTuples that it is given can only be passed on, or have their fields read by name.
+    """
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(AttributeError):
         dispatcher._cache = _DiskCache(function, dispatcher._cache)
+        if _IS_CHECKED:
+            take_records(dispatcher)
     return dispatcher
 
 

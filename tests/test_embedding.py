@@ -188,7 +188,7 @@ def test_a_change_to_numbas_private_cache_interface_only_costs_compiling(tmp_pat
 
 def test_an_unchecked_release_of_numba_compiles_with_its_own_pipeline(tmp_path):
     code = f"import numba, sys; numba.__version__ = '9.0.0'\n{CHEAP_CALL}"
-    code += "print('fastgm.jit_pipeline' in sys.modules)"
+    code += "print('fastgm.compiler.pipeline' in sys.modules)"
     assert words_from(python(code, NUMBA_CACHE_DIR=tmp_path)) == ["compiled", "25.0", "False"]
 
 

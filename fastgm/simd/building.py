@@ -62,10 +62,3 @@ def store_to(builder: Any, pointer: Any, value: Any) -> None:
 def prefetch_from(builder: Any, pointer: Any) -> None:
     read, keep_close, data = INT32(0), INT32(3), INT32(1)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(pointer, BYTES), read, keep_close, data)
-
-
-def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    """The address of `array[index]`, where the index is an int64 or a tuple of them."""
-    indices = [index] if index.type == INT64 else cgutils.unpack_tuple(builder, index)
-    structure = context.make_array(array_type)(context, builder, array)
-    return cgutils.get_item_pointer(context, builder, array_type, structure, indices)

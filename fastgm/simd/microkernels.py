@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from fastgm.compiler.access import array_part, member
 from fastgm.simd.building import (
     FLOAT32,
     INT32,
@@ -53,16 +54,15 @@ class Emitter:
         self.word = INT32 if self.is_integer else context.get_value_type(self.dtype)
         word_bits = max(self.dtype.bitwidth, 32)
         self.vector = ir.VectorType(self.word, INSTRUCTIONS.register_bits // word_bits)
-        row_length = builder.extract_value(self.field(self.rows, "values").shape, 1)
+        row_length = builder.extract_value(self.field(self.rows, "values", "shape"), 1)
         self.steps = builder.sdiv(row_length, INT64(word_bits // self.dtype.bitwidth))
-        tile = context.make_array(signature.args[4])(context, builder, arguments[4])
-        self.output = builder.gep(tile.data, [builder.mul(arguments[5], INT64(WIDTH))])
+        tile = array_part(context, builder, signature.args[4], arguments[4], "data")
+        self.output = builder.gep(tile, [builder.mul(arguments[5], INT64(WIDTH))])
 
-    def field(self, block: Any, name: str) -> Any:
+    def field(self, block: Any, name: str, part: str = "data") -> Any:
         kind, value = block
-        position = kind.fields.index(name)
-        member = self.builder.extract_value(value, position)
-        return self.context.make_array(kind.types[position])(self.context, self.builder, member)
+        array = member(self.context, self.builder, kind, value, name)
+        return array_part(self.context, self.builder, kind.types[kind.fields.index(name)], array, part)
 
     def offset(self, pointer: Any, *distances: Any) -> Any:
         for distance in distances:
@@ -70,15 +70,15 @@ class Emitter:
         return pointer
 
     def words(self, block: Any, start: Any) -> Any:
-        first = self.builder.bitcast(self.field(block, "values").data, self.word.as_pointer())
+        first = self.builder.bitcast(self.field(block, "values"), self.word.as_pointer())
         return self.offset(first, self.builder.mul(start, self.steps))
 
     def row_value(self, name: str, row: int) -> Any:
-        pointer = self.offset(self.field(self.rows, name).data, self.row_start, row)
+        pointer = self.offset(self.field(self.rows, name), self.row_start, row)
         return splat(self.builder, self.builder.load(pointer), self.vector.count)
 
     def lane_values(self, name: str, lane: int) -> Any:
-        pointer = self.offset(self.field(self.lanes, name).data, self.lane_start, lane)
+        pointer = self.offset(self.field(self.lanes, name), self.lane_start, lane)
         return load_from(self.builder, pointer, ir.VectorType(FLOAT32, self.vector.count))
 
     def emit(self, step: Step) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from fastgm.compiler.access import array_part, element_pointer
 from fastgm.simd.building import (
     INT32,
     INT64,
     call,
     constant,
-    element_pointer,
     intrinsic,
     load_from,
     splat,
@@ -33,14 +33,12 @@ def pair_product(_: Any, lanes: Any, lane: Any, rows: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         starts = [
             builder.bitcast(
-                element_pointer(
-                    context, builder, kind, array, cgutils.pack_array(builder, [index, INT64(0)])
-                ),
+                element_pointer(context, builder, kind, array, [index, INT64(0)]),
                 INT32.as_pointer(),
             )
             for kind, array, index in ((lanes, *arguments[:2]), (rows, *arguments[2:]))
         ]
-        length = builder.extract_value(context.make_array(rows)(context, builder, arguments[2]).shape, 1)
+        length = builder.extract_value(array_part(context, builder, rows, arguments[2], "shape"), 1)
         word_count = builder.udiv(length, INT64(entries_per_word))
         total = cgutils.alloca_once_value(builder, words(None))
 

@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from fastgm.compiler.access import element_pointer, member
 from fastgm.simd.building import (
     FLOAT32,
     FLOAT64,
@@ -16,7 +17,6 @@ from fastgm.simd.building import (
     INT64,
     call,
     constant,
-    element_pointer,
     intrinsic,
     load_from,
     prefetch_from,
@@ -89,8 +89,10 @@ def _loader(dtype: Any) -> Any:
         """A strip of a row, from `column` on, and zeros after the row's end."""
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            raw, item_size, width = cgutils.unpack_tuple(builder, arguments[0])
-            index = cgutils.pack_array(builder, [arguments[1], builder.mul(arguments[2], item_size)])
+            raw, item_size, width = (
+                member(context, builder, stored, arguments[0], name) for name in Stored._fields
+            )
+            index = [arguments[1], builder.mul(arguments[2], item_size)]
             pointer = element_pointer(context, builder, stored.types[0], raw, index)
             floats = ir.VectorType(context.get_value_type(dtype), WIDTH)
             remaining = builder.sub(width, arguments[2])

@@ -12,13 +12,13 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from fastgm.compiler.access import array_part, element_pointer
 from fastgm.jit import inlined
 from fastgm.simd.building import (
     FLOAT64,
     INT32,
     INT64,
     call,
-    element_pointer,
     intrinsic,
     larger,
     load_from,
@@ -139,7 +139,7 @@ def add_totals(_: Any, sums: Any, index: Any, tile: Any, strips: Any) -> Any:
         vector = ir.VectorType(context.get_value_type(tile.dtype), lanes)
         doubles = ir.VectorType(FLOAT64, lanes)
         output = element_pointer(context, builder, sums, *arguments[:2])
-        values = context.make_array(tile)(context, builder, arguments[2]).data
+        values = array_part(context, builder, tile, arguments[2], "data")
         with cgutils.for_range_slice(builder, INT64(0), arguments[3], INT64(lanes)) as (first, _):
             start = builder.gep(values, [builder.mul(first, INT64(WIDTH))])
             parts = [

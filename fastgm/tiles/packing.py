@@ -50,7 +50,7 @@ class Packing:
     format: Format
     frame: Frame
     distances: bool = True
-    # Whether integer tiles have the entries of near copies computed again, exactly.
+    # Whether int16 tiles have the entries of near copies computed again, exactly.
     exact_when_close: bool = False
 
     @property
@@ -236,7 +236,8 @@ def _round_rows_in_float32(
         if math.isnan(residual):
             return row
         packed.scales[row] = step * (1 + total(overlaps) / square)
-        packed.offsets[row] = np.float64(packed.scales[row]) ** 2 * square
+        scale = np.float64(packed.scales[row])
+        packed.offsets[row] = scale * scale * square
         packed.corrections[row] = np.int32(total(sums))
         # Fitting the scale only shortens the residue. The margins cover float32 and the true row's length.
         moved, length = 1.001 * step * math.sqrt(residual), 1.01 * step * math.sqrt(square)

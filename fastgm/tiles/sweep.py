@@ -83,7 +83,7 @@ def workspace(lanes: Packed, rows: Packed, packing: Packing) -> Workspace:
 
 def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pairs, stop: np.ndarray) -> None:
     """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`."""
-    repair_unit = packing.unit if packing.exact_when_close and packing.format.largest else 0.0
+    repair_unit = packing.unit if packing.exact_when_close else 0.0
     _sweep(workspace(lanes, rows, packing), state, packing.distances, repair_unit, int(pairs), stop)
 
 
@@ -138,7 +138,8 @@ def _sweep(
             if stop[0]:
                 return
             tile = produce(space, lane, row, distances, pairs)
-            if repair_unit:
+            # The first test is settled while compiling.
+            if space.rows.values.itemsize == 2 and repair_unit:
                 _repair_close_pairs(space, tile, repair_unit)
             update(state, space, tile)
     finish(state, space)

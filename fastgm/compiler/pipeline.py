@@ -1,15 +1,28 @@
-"""Numba's compiler, less the work that fastgm's code does not need.
+"""The steps from a Python function to machine code.
 
-Numba optimises every function three times and makes machine code of it, even if it is only ever
-inlined. Here that is done once, for each entry point with all that it calls, which halves the wait on
-first use. It rests on Numba's internals, so `jit` uses it only with releases that it was checked against.
+Numba optimises every function three times and makes machine code of it, even if it is only ever inlined.
+Here that is done once, for each entry point with all that it calls. Left out are the steps for closures,
+comprehensions, `with`, `literally`, branches on `is None`, expressions of whole arrays, and reference counts.
 """
 
 import gc
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
+
+from fastgm.compiler.lowering import Lowering, replace_extremes
+
+_READING = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+)
+# Each function in Numba's IR, which is the same for every signature.
+_read: dict[Any, Any] = {}
 
 
 class _EntryLibrary(codegen.JITCodeLibrary):
@@ -53,17 +66,44 @@ class _InnerLibrary(_EntryLibrary):
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _Read(FunctionPass):
+    _name = "fastgm_read"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_id.func
+        if function not in _read:
+            for step in _READING:
+                step().run_pass(state)
+            replace_extremes(state.func_ir)
+            _read[function] = state.func_ir
+        state.func_ir = _read[function].copy()
+        state.func_ir.func_id = state.func_id
+        return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _Lower(typed_passes.NativeLowering):
+    _name = "fastgm_lower"
+    lowering_class = Lowering
+
+    def run_pass(self, state: Any) -> bool:
+        typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
+        return bool(super().run_pass(state))
+
+
 class EntryCompiler(compiler.Compiler):
     """For functions that Python calls."""
 
     library_class = _EntryLibrary
 
     def define_pipelines(self) -> list[Any]:
-        (pipeline,) = super().define_pipelines()
-        # It fuses expressions of whole arrays, which would have to allocate.
-        pipeline.passes[:] = [
-            each for each in pipeline.passes if each[0] is not typed_passes.NopythonRewrites
-        ]
+        pipeline = PassManager("nopython")
+        for step in (_Read, typed_passes.NopythonTypeInference, _Lower, typed_passes.NoPythonBackend):
+            pipeline.add_pass(step)
         pipeline.finalize()
         return [pipeline]
 
