@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
+from fastgm.data.readers.decoded import rows_per_block, spill
+from fastgm.data.reading import reading
 from fastgm.engine.pairs.plan import blocks
 from fastgm.tiles.exact import STRETCH
 
@@ -149,11 +151,26 @@ def block_windows(
 
 
 class Fetched(ArrayRows):
-    """Scattered rows, read once for several passes. Errors still name the user's own rows."""
+    """Scattered rows, read once for several passes. Errors still name the user's own rows.
 
-    def __init__(self, source: Rows) -> None:
-        super().__init__(source.name, source.read(0, len(source)))
-        self.source = source
+    `in_file` keeps them in a temporary file, so that the page cache decides how much stays in memory.
+    """
+
+    def __init__(self, source: Rows, *, in_file: bool = False) -> None:
+        if in_file:
+            spans = blocks(len(source), rows_per_block(source.shape))
+            with reading(f"rows of {source.name} to TMPDIR", verb="copy"):
+                values = spill((source.read(span.start, span.stop) for span in spans), source.dtype)
+        else:
+            values = source.read(0, len(source))
+        super().__init__(source.name, values.reshape(len(source), source.width))
+        self.source, self.shape, self.columns = source, source.shape, source.columns
 
     def locate(self, row: int) -> str:
         return self.source.locate(row)
+
+    def detach_range(self, start: int, stop: int) -> Rows:
+        return self.source.detach_range(start, stop)
+
+    def detach_indices(self, indices: np.ndarray) -> Rows:
+        return self.source.detach_indices(indices)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastgm.data import ArrayRows, Rows
+from fastgm.data import Rows
 from fastgm.data.matching import matched
-from fastgm.data.readers.decoded import rows_per_block, spill
-from fastgm.data.reading import reading
 from fastgm.data.sample_sets import SampleSet
+from fastgm.engine.shuffle import Fetched
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, Items
 
@@ -93,7 +92,8 @@ class ScoredSet:
     def gathered(self, size: int | None, *seed: int) -> "ScoredSet":
         """A `subset` for long work, copied once: scattered rows are slow to read again and again."""
         part = self.subset(size, *seed)
-        return replace(part, encoded=_Gathered(part.rows.parent)) if 0 < 2 * len(part) <= len(self) else part
+        is_small = 0 < 2 * len(part) <= len(self)
+        return replace(part, encoded=Fetched(part.rows.parent, in_file=True)) if is_small else part
 
     def on_demand(self) -> Rows:
         """The rows, for a result that may need them later but must not keep them in memory."""
@@ -107,26 +107,6 @@ class ScoredSet:
 
     def _aligned(self, rows: Rows) -> Rows:
         return rows if self.like is None else matched([self.like, rows])[1]
-
-
-class _Gathered(ArrayRows):
-    """In a temporary file, so that the page cache decides how much of it stays in memory."""
-
-    def __init__(self, source: Rows) -> None:
-        step = rows_per_block(source.shape)
-        blocks = (source.read(start, min(start + step, len(source))) for start in range(0, len(source), step))
-        with reading(f"rows of {source.name} to TMPDIR", verb="copy"):
-            super().__init__(source.name, spill(blocks, source.dtype).reshape(source.shape))
-        self.source, self.columns = source, source.columns
-
-    def locate(self, row: int) -> str:
-        return self.source.locate(row)
-
-    def detach_range(self, start: int, stop: int) -> Rows:
-        return self.source.detach_range(start, stop)
-
-    def detach_indices(self, indices: np.ndarray) -> Rows:
-        return self.source.detach_indices(indices)
 
 
 class _OnDemand(Rows):
