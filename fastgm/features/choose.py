@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fastgm.data.readers.image_sets import images_and_archives
+from fastgm.data.readers.image_sets import holds_images
 from fastgm.data.readers.paths import find_files, is_path, is_paths
 from fastgm.data.reading import listing
 from fastgm.data.reference_files import is_reference_file
@@ -107,7 +107,7 @@ def _kind_of(real: Any) -> Kind:
         return "texts" if is_text_column(real, "real") else "rows"
     if holds_texts(real):
         return "texts"
-    if is_image_list(real) or images_and_archives(real):
+    if is_image_list(real) or holds_images(real):
         return "images"
     if not len(items := RowItems.open(real, "real")) or not holds_image_bytes(items.rows):
         return "rows"

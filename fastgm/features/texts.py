@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgm.data.readers.archives import ARCHIVE_SUFFIXES
 from fastgm.data.readers.cells import is_word
-from fastgm.data.readers.image_sets import IMAGE_SUFFIXES, images_and_archives
+from fastgm.data.readers.image_sets import IMAGE_SUFFIXES, holds_images
 from fastgm.data.readers.mixed_tables import column_names, column_values, is_mixed_table, open_shards
 from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import FORMATS, is_path, is_paths, natural_order, note_files, split_selector
@@ -33,6 +33,7 @@ class TextItems(ContentItems):
     """Texts in memory, each with the file and line that it came from."""
 
     kind = "texts"
+    keys_per_task = 1 << 14
 
     def __init__(self, name: str, parts: Sequence[tuple[str, Sequence[int], Sequence[Any]]]) -> None:
         """Each part is a file's place with "{}" for a number, those numbers, and the texts."""
@@ -137,12 +138,18 @@ def _text_files(source: Any) -> list[tuple[Path, str | None]]:
         with reading(text):
             location, field = split_selector(text)
             if Path(location).is_dir():
-                entries = [path for path in Path(location).iterdir() if path.name[0] != "."]
-                paths = [
-                    path for path in entries if path.name.lower().endswith(DATA_SUFFIXES) or path.is_dir()
-                ]
+                with os.scandir(location) as listed:
+                    names = [
+                        entry.name
+                        for entry in listed
+                        if entry.name[0] != "."
+                        and (entry.name.lower().endswith(DATA_SUFFIXES) or entry.is_dir())
+                    ]
+                if not all(name.lower().endswith(TEXT_SUFFIXES) for name in names):
+                    return []
                 # Beside JSON lines, a .txt file is a note.
-                paths = [path for path in paths if path.suffix.lower() != ".txt"] or paths
+                names = [name for name in names if not name.lower().endswith(".txt")] or names
+                paths = [Path(location, name) for name in names]
             elif Path(location).exists():
                 paths = [Path(location)]
             else:
@@ -206,8 +213,13 @@ def _field_of(lines: dict[int, str], field: str | None, path: Path) -> list[Any]
     """A field of each line. A line that is a JSON string is the text itself."""
     texts = []
     for number, line in lines.items():
-        with reading(f"line {number} of {path}"):
+        try:
             record = json.loads(line)
+        except (ValueError, RecursionError):
+            with reading(
+                f"line {number} of {path}"
+            ):  # Around each line, it would cost as much as the parsing.
+                raise
         if isinstance(record, dict):
             field = field or only_text_field(record, str(path))
             if field not in record:
@@ -231,7 +243,7 @@ def only_text_field(record: dict[str, Any], name: str) -> str:
 
 def is_table_source(source: Any) -> bool:
     """Whether `source` is data frames, or CSV or Parquet files."""
-    if is_paths(source) and (not _names_files(source) or images_and_archives(source)):
+    if is_paths(source) and (not _names_files(source) or holds_images(source)):
         return False
     if is_paths(source) and (files := _text_files(source)):
         # Only a .txt file that is named, and not one in a folder, can be a table.

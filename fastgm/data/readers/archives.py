@@ -41,9 +41,20 @@ class Archive:
         """At most `limit` bytes of a member."""
         with self._lock:
             self._open()
-            open_member = self._reader.open if self._is_zip else self._reader.extractfile
-            with open_member(self._members[number]) as member:
-                return member.read(limit)
+            member = self._members[number]
+            if not self._is_zip:
+                if member.isreg() and not member.issparse():  # Far quicker than a file object for each.
+                    self._reader.fileobj.seek(member.offset_data)
+                    return self._reader.fileobj.read(min(member.size, limit))
+                with self._reader.extractfile(member) as file:
+                    return file.read(limit)
+            file = self._reader.open(member)
+        try:
+            # A zip file's members can be inflated on several threads, but not opened or closed.
+            return file.read(limit)
+        finally:
+            with self._lock:
+                file.close()
 
     @property
     def _is_zip(self) -> bool:

@@ -38,28 +38,27 @@ class ImageFile(NamedTuple):
             if self.archive:
                 content = self.archive.read(self.number, MAX_FILE_BYTES)
             else:
-                with self._regular_path().open("rb") as file:
-                    content = file.read(min(self.path.stat().st_size, MAX_FILE_BYTES))
+                size = min(self._regular_size(), MAX_FILE_BYTES)
+                # Unbuffered, because each further system call hands the GIL to another thread.
+                with self.path.open("rb", buffering=0) as file:
+                    content = b""
+                    while len(content) < size and (more := file.read(size - len(content))):
+                        content += more
         if len(content) == MAX_FILE_BYTES:
             raise InputError(f"{self} is above the limit of {MAX_FILE_BYTES >> 20} MiB for an image")
         return content
 
-    def _regular_path(self) -> Path:
-        if not S_ISREG(self.path.stat().st_mode):  # Opening a pipe would wait for ever.
+    def _regular_size(self) -> int:
+        if not S_ISREG((status := self.path.stat()).st_mode):  # Opening a pipe would wait for ever.
             raise InputError(f"{self} is not a regular file")
-        return self.path
+        return status.st_size
 
     @contextmanager
     def opened(self, content: bytes | None = None) -> Iterator[Any]:
         """A Pillow image, not yet decoded. Errors inside the block name the file."""
         from PIL import Image, UnidentifiedImageError
 
-        if content is None and self.archive:
-            content = self.content()
-        with (
-            reading(str(self)),
-            self._regular_path().open("rb") if content is None else io.BytesIO(content) as file,
-        ):
+        with reading(str(self)), io.BytesIO(self.content() if content is None else content) as file:
             try:
                 image = Image.open(file, formats=IMAGE_FORMATS)
             except UnidentifiedImageError:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,21 +37,26 @@ SHARD_FOLDER = re.compile(r"\d{5,}")
 
 def find_images(source: Any) -> list[ImageFile]:
     """Every image of a path or list of paths, in natural order. None at all if it holds other data."""
-    found, seen = [], set[tuple[Path, str | None]]()
+    found, seen = [], set[tuple[str, str | None]]()
     for location, inner, paths in _located(source):
         files = []
-        for path in (path for path in paths if (path, inner) not in seen):
-            files += [ImageFile(path)] if _is_image(path) else _members(path, inner)
-        seen |= {(path, inner) for path in paths}
+        for path in paths:
+            if (key := (str(path), inner)) not in seen:
+                seen.add(key)
+                files += [ImageFile(path)] if _is_image(path.name) else _members(path, inner)
         if len(files) > 1 and Path(location).exists():  # A pattern pools what it matches on purpose.
             _refuse_splits(location, files)
         found += files
     return found
 
 
-def images_and_archives(source: Any) -> list[Path]:
-    """The files that `find_images` reads, none of them opened."""
-    return [path for _, _, paths in _located(source) for path in paths]
+def holds_images(source: Any) -> bool:
+    """Whether `find_images` would find any. It opens no file, and stops at a folder's first image."""
+    if is_path(source) and os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112
+        with reading(folder):
+            files = () if _holds_other_data(Path(folder)) else _walk(Path(folder), ())
+            return any(_is_image(path.name) or is_archive(path) for path in files)
+    return bool(_located(source))
 
 
 def has_nested_images(source: Any) -> bool:
@@ -58,12 +64,11 @@ def has_nested_images(source: Any) -> bool:
     if is_path(source) and os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112
         # A folder's own files decide, without a walk through its tree.
         with reading(folder):
-            names = [name for name in os.listdir(folder) if not _is_hidden(name)]  # noqa: PTH208
-        own = {f".{name.rpartition('.')[2].lower()}" for name in names}
+            own = _own_suffixes(folder).keys()
         if {FORMATS.get(suffix, "text") for suffix in own} != {"text"} and own & IMAGE_SUFFIXES <= {*FORMATS}:
             return False
-        return bool(images_and_archives(source))
-    return any(path.suffix.lower() not in FORMATS for path in images_and_archives(source))
+        return holds_images(source)
+    return any(path.suffix.lower() not in FORMATS for _, _, paths in _located(source) for path in paths)
 
 
 def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
@@ -82,7 +87,7 @@ def _located(source: Any) -> list[tuple[str, str | None, list[Path]]]:
     for text in map(os.fsdecode, [source] if is_path(source) else source if is_paths(source) else []):
         with reading(text):
             location, inner = split_selector(text)
-            if not (paths := _files_at(location)) or (inner and _is_image(paths[0])):
+            if not (paths := _files_at(location)) or (inner and _is_image(paths[0].name)):
                 return []
         found.append((location, inner, paths))
     return found
@@ -105,11 +110,11 @@ def _files_at(location: str) -> list[Path]:
         if _holds_other_data(root):
             return []
         files = list(_walk(root, ()))
-        paths = list(filter(_is_image, files)) or list(filter(is_archive, files))
+        paths = [path for path in files if _is_image(path.name)] or list(filter(is_archive, files))
     else:
         matches = [root] if root.exists() else map(Path, glob.iglob(location, recursive=True))  # noqa: PTH207
         paths = list({path.absolute() for path in matches if not path.is_dir()})
-        if not all(_is_image(path) or is_archive(path) for path in paths):
+        if not all(_is_image(path.name) or is_archive(path) for path in paths):
             return []
     if paths:
         note_files(location, paths, subfolders=True)
@@ -120,13 +125,17 @@ def _holds_other_data(folder: Path) -> bool:
     """Whether the folder's own files are arrays or tables. A few tables beside images are metadata."""
     if any((folder / marker).exists() for marker in ZARR_MARKERS):
         return True
-    own = [path for path in folder.iterdir() if not _is_hidden(path.name) and path.suffix.lower() != ".txt"]
-    others = [FORMATS.get(path.suffix.lower()) for path in own if not _is_image(path)]
-    if set(others) - {None, "text"}:
+    own = _own_suffixes(folder)
+    formats = {suffix: FORMATS.get(suffix) for suffix in own.keys() - {".txt", *IMAGE_SUFFIXES}}
+    if set(formats.values()) - {None, "text"}:
         return True
-    tables = others.count("text")
-    images = (path for path in _walk(folder, ()) if _is_image(path))
+    tables = sum(own[suffix] for suffix, format in formats.items() if format == "text")
+    images = (path for path in _walk(folder, ()) if _is_image(path.name))
     return tables > 0 and sum(1 for _ in zip(range(tables + 1), images, strict=False)) <= tables
+
+
+def _own_suffixes(folder: str | Path) -> Counter[str]:
+    return Counter(_suffix(name) for name in os.listdir(folder) if not _is_hidden(name))  # noqa: PTH208
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
@@ -142,7 +151,9 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 def _members(path: Path, inner: str | None) -> list[ImageFile]:
     archive = Archive(path)
     members = [ImageFile(Path(name), archive, number) for number, name in enumerate(archive.names())]
-    images = [file for file in members if _is_image(file.path) and not any(map(_is_hidden, file.path.parts))]
+    images = [
+        file for file in members if _is_image(file.path.name) and not any(map(_is_hidden, file.path.parts))
+    ]
     if inner and images:
         images = [file for file in images if f"/{inner.strip('/')}/" in f"/{file.path.as_posix()}"]
         if not images:
@@ -152,8 +163,14 @@ def _members(path: Path, inner: str | None) -> list[ImageFile]:
     return sorted(images, key=lambda file: natural_order(file.path))
 
 
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def _is_image(name: str) -> bool:
+    return _suffix(name) in IMAGE_SUFFIXES
+
+
+def _suffix(name: str) -> str:
+    """Of a name, since making a `Path` of each of a million files takes seconds."""
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > 0 else ""
 
 
 def _is_hidden(name: str) -> bool:

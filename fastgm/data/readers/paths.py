@@ -28,6 +28,7 @@ SPLIT = re.compile(
     r"(?i)(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|dev|eval|holdout|real|fake|generated|synthetic)"
     r"(?:set)?(?![a-z])"
 )
+DIGITS = re.compile(r"(\d+)")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -178,5 +179,6 @@ def _is_zarr(path: Path) -> bool:
 
 
 def natural_order(path: Path) -> tuple[list, str]:
-    pieces = re.split(r"(\d+)", path.as_posix())
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)
+    pieces: list[Any] = DIGITS.split(path.as_posix())
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, str(path)
