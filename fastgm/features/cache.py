@@ -19,6 +19,8 @@ KEYS_PER_QUERY = 500
 SAVE_SECONDS = 1.0
 WAIT_FOR_OTHER_PROCESS_SECONDS = 30.0
 CHECKSUM_BYTES = 8
+# SQLite's own 4,096 would leave a quarter of each page empty, with 384 or 768 features.
+PAGE_BYTES = 16384
 
 
 def cache_folder() -> Path | None:
@@ -47,11 +49,17 @@ class FeatureCache:
         self._unsaved: list[tuple[bytes, bytes]] = []
         self._saved_at = monotonic()
 
+    @property
+    def exists(self) -> bool:
+        return bool(self.path and os.path.exists(self.path))  # noqa: PTH110 (`Path.exists` may raise)
+
     def __enter__(self) -> Self:
         if self.path:
             with self._giving_up_on_error():
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._database = sqlite3.connect(self.path, timeout=WAIT_FOR_OTHER_PROCESS_SECONDS)
+                self._database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+                self._database.execute("PRAGMA cache_size = -32000")  # In kB: the index of a million keys.
                 self._database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
         return self
 
@@ -60,22 +68,37 @@ class FeatureCache:
         if self._database:
             self._database.close()
 
-    def find(self, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """The position and the float32 features of each key that is held intact."""
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        """Whether each key is listed. No features are read, so damaged ones count too."""
+        held = [key in found for _, wanted, found in self._look_up(keys, "NULL") for key in wanted]
+        return np.array(held, bool)
+
+    def find(self, keys: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+        """The positions and the float32 features of the keys that are held intact, some at a time."""
+        for start, wanted, found in self._look_up(keys, "row"):
+            intact = {
+                position: row
+                for position, key in enumerate(wanted, start)
+                if isinstance(row := found.get(key), bytes)
+                and row[:CHECKSUM_BYTES] == _checksum(key, row[CHECKSUM_BYTES:])
+            }
+            if intact:
+                values = np.frombuffer(b"".join(intact.values()), "<f4").reshape(len(intact), -1)
+                yield list(intact), values[:, CHECKSUM_BYTES // 4 :]
+
+    def _look_up(self, keys: np.ndarray, column: str) -> Iterator[tuple[int, list[bytes], dict[bytes, Any]]]:
         for start in range(0, len(keys), KEYS_PER_QUERY):
             wanted, found = keys[start : start + KEYS_PER_QUERY].tolist(), {}
             if self._database:
-                query = f"SELECT key, row FROM features WHERE key IN ({','.join('?' * len(wanted))})"
+                query = f"SELECT key, {column} FROM features WHERE key IN ({','.join('?' * len(wanted))})"
                 with self._giving_up_on_error():
                     found = dict(self._database.execute(query, wanted))
-            for position, key in enumerate(wanted, start):
-                row = found.get(key)
-                if isinstance(row, bytes) and row == _with_checksum(key, row[CHECKSUM_BYTES:]):
-                    yield position, np.frombuffer(row, "<f4", offset=CHECKSUM_BYTES)
+            yield start, wanted, found
 
     def add(self, keys: np.ndarray, features: np.ndarray) -> None:
-        for key, row in zip(keys.tolist(), features.astype("<f4"), strict=True):
-            self._unsaved.append((key, _with_checksum(key, row.tobytes())))
+        if self._database:
+            for key, row in zip(keys.tolist(), map(np.ndarray.tobytes, features.astype("<f4")), strict=True):
+                self._unsaved.append((key, _checksum(key, row) + row))
         if monotonic() - self._saved_at > SAVE_SECONDS:
             self._save()
 
@@ -100,5 +123,5 @@ class FeatureCache:
             warnings.warn(f"the feature cache {self.path} cannot be used: {error}", stacklevel=1)
 
 
-def _with_checksum(key: bytes, values: bytes) -> bytes:
-    return xxhash.xxh3_64_digest(key + values) + values
+def _checksum(key: bytes, values: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(key + values)

@@ -18,7 +18,7 @@ from fastgm.features.networks.language import load_language_model
 class Model:
     kind: Kind
     # From the weights' file or folder, the device, and whether to use bfloat16.
-    load: Callable[[Any, str, bool], Network]
+    load: Callable[[Any, Any, bool], Network]
     # On the Hugging Face hub. None where the loader fetches the weights.
     repository: str | None
     width: int | None

@@ -19,6 +19,8 @@ KEY = np.dtype("V16")
 class ContentItems(Items):
     """A subclass gives its items by `index` in the whole source. A selection shares the source's keys."""
 
+    keys_per_task = 64
+
     def __init__(self, name: str, count: int) -> None:
         self.name = name
         self.indices = np.arange(count)
@@ -61,11 +63,13 @@ class ContentItems(Items):
     def keys(self) -> np.ndarray:
         """A 128-bit hash of each item. Neither a file's name nor its date counts."""
 
-        def find_key(index: int) -> None:
-            self._keys[index] = xxhash.xxh3_128_digest(self._content(index))
-            self._has_key[index] = True
+        def find_keys(some: np.ndarray) -> None:
+            digests = b"".join(xxhash.xxh3_128_digest(self._content(index)) for index in some.tolist())
+            self._keys[some], self._has_key[some] = np.frombuffer(digests, KEY), True
 
-        for_each(find_key, self.indices[~self._has_key[self.indices]], f"reading {self.name}")
+        in_parts(
+            find_keys, self.indices[~self._has_key[self.indices]], f"reading {self.name}", self.keys_per_task
+        )
         return self._keys[self.indices]
 
     @functools.cached_property
@@ -80,16 +84,11 @@ class ContentItems(Items):
         return np.ones(len(self))
 
 
-def for_each(function: Callable[[int], object], numbers: np.ndarray, label: str, step: int = 64) -> None:
+def in_parts(function: Callable[[np.ndarray], None], numbers: np.ndarray, label: str, step: int) -> None:
     """On all threads, `step` numbers to a task. An error is that of the earliest number."""
-
-    def run(some: np.ndarray) -> None:
-        for number in some.tolist():
-            function(number)
-
     if len(numbers):
         run_tasks(
-            run,
+            function,
             (numbers[start : start + step] for start in range(0, len(numbers), step)),
             lambda *_: None,
             label=label,

@@ -2,7 +2,10 @@
 
 import functools
 import itertools
+import math
+import sys
 from collections.abc import Callable, Iterator
+from time import monotonic
 from typing import Any, cast
 
 import numpy as np
@@ -13,16 +16,20 @@ from fastgm.data.fingerprints import fingerprint_of
 from fastgm.data.readers.objects import to_array
 from fastgm.data.rows import is_real
 from fastgm.engine.tasks.progress import progress_bar
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, EncoderState, Items, Kind, Recipe
-from fastgm.features.contents import ContentItems, for_each
+from fastgm.features.contents import ContentItems
 from fastgm.features.encoded_rows import EncodedRows, empty_features
 from fastgm.features.feature_files import require_same_recipe
-from fastgm.features.images import ImageArray
+from fastgm.features.images import ImageArray, ImageItems
 from fastgm.features.raw import RowItems
 from fastgm.features.sources import open_items
 
 BATCH_SIZE = 64
+MOST_BATCH_BYTES = 1 << 27
+# A run that has spent this long in the function looks for damaged files ahead, since nothing is cached.
+CHECK_AFTER_SECONDS = 5.0
 PROBE_TEXTS = ["A first sentence.", "And then a second, longer one."]
 
 
@@ -37,7 +44,10 @@ class ArrayItems(RowItems):
 
 
 class FunctionEncoder(Encoder):
-    """The function gets a list of strings, part of an array as it is stored, or uint8 (n, y, x, RGB)."""
+    """The function gets a list of strings, part of an array as it is stored, or uint8 (n, y, x, RGB).
+
+    A PyTorch module gets those arrays as tensors on its own device, and is run for inference.
+    """
 
     name = "function"
 
@@ -94,7 +104,9 @@ class FunctionEncoder(Encoder):
                 require_same_recipe(items.recipe, items.name, self.recipe, "this run uses")
                 return items
             items = ArrayItems(items.name, items.rows)
-        batch = next(self._batches(items.select(np.arange(min(len(items), 1)))))
+        batch: Any = (
+            None if items.kind == "texts" else np.asarray(_samples(items, np.arange(1)[: len(items)]))
+        )
         if items.kind == "texts":
             layout = "texts"
         elif items.kind == "images" and batch.shape[3:] == (3,):
@@ -116,26 +128,39 @@ class FunctionEncoder(Encoder):
     def encode(self, items: Items) -> Rows:
         if items.kind == "rows":
             return cast(RowItems, items).rows
-        self.check(items)
-        features, done = np.empty((0, 0)), 0
-        with progress_bar(f"encoding {items.name}", len(items)) as advance:
-            for batch in self._batches(items):
-                values = self._call(batch, items.name)
-                if not done:
-                    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-                    features = empty_features(len(items), values.shape[1], dtype)
-                if values.shape[1] != features.shape[1]:
-                    raise InputError(
-                        f"the function gave {values.shape[1]} features for {items.locate(done)}, "
-                        f"but {features.shape[1]} for {items.locate(0)}"
-                    )
-                features[done : done + len(batch)] = values
-                done += len(batch)
-                advance(len(batch))
+        features, done, patience = np.empty((0, 0)), 0, CHECK_AFTER_SECONDS
+
+        def encode_batch(batch: Any) -> None:
+            nonlocal features, done, patience
+            start = monotonic()
+            values = self._call(batch, items.name)
+            if not done:
+                dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+                features = empty_features(len(items), values.shape[1], dtype)
+            if values.shape[1] != features.shape[1]:
+                raise InputError(
+                    f"the function gave {values.shape[1]} features for {items.locate(done)}, "
+                    f"but {features.shape[1]} for {items.locate(0)}"
+                )
+            features[done : done + len(batch)] = values
+            done, patience = done + len(batch), patience - (monotonic() - start)
+            if patience < 0 and isinstance(items, ContentItems):
+                patience = np.inf
+                items.check(np.arange(done, len(items)))
+
+        if isinstance(items, ImageItems) and not isinstance(items, ImageArray):
+            _decode_ahead(items, encode_batch)
+        else:
+            with progress_bar(f"encoding {items.name}", len(items)) as advance:
+                for rows in _spans(len(items), BATCH_SIZE):
+                    encode_batch(_samples(items, rows))
+                    advance(len(rows))
         return EncodedRows(items, features, self.recipe)
 
     def _call(self, batch: Any, name: str) -> np.ndarray:
-        answer = self.function(batch)
+        torch = sys.modules.get("torch")
+        is_module = torch and isinstance(self.function, torch.nn.Module)
+        answer = _run_module(self.function, batch) if is_module else self.function(batch)
         values = to_array(answer.cpu() if hasattr(answer, "cpu") else answer, "the function's result")
         if values.shape[:1] != (len(batch),) or not values.size or not is_real(values.dtype):
             raise InputError(
@@ -144,21 +169,63 @@ class FunctionEncoder(Encoder):
             )
         return values.reshape(len(batch), -1)
 
-    def _batches(self, items: Any) -> Iterator[Any]:
-        for start in range(0, max(len(items), 1), BATCH_SIZE):
-            rows = np.arange(start, min(start + BATCH_SIZE, len(items)))
-            if isinstance(items, RowItems | ImageArray):
-                block = items.rows.take(items.indices[rows] if isinstance(items, ImageArray) else rows)
-                yield np.require(block, requirements="W").reshape(len(rows), *items.rows.shape[1:])
-            elif items.kind == "texts":
-                yield items.texts(rows)
-            else:
-                yield from (
-                    np.stack(list(run)) for _, run in itertools.groupby(_pixels(items, rows), np.shape)
-                )
+
+def _run_module(module: Any, batch: Any) -> Any:
+    """In evaluation mode: dropout would add noise, and batch normalisation would learn from the samples."""
+    import torch
+
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    device = next((tensor.device for tensor in tensors), "cpu")
+    modes = {part: part.training for part in module.modules()}
+    try:
+        with torch.no_grad():
+            module.eval()
+            return module(batch if isinstance(batch, list) else torch.from_numpy(batch).to(device))
+    finally:
+        for part, training in modes.items():
+            part.training = training
 
 
-def _pixels(items: ContentItems, rows: np.ndarray) -> list[np.ndarray]:
-    decoded: dict[int, np.ndarray] = {}
-    for_each(lambda row: decoded.setdefault(row, np.asarray(items.load(row))), rows, "decoding", 4)
-    return [decoded[row] for row in rows.tolist()]
+def _spans(count: int, step: int) -> Iterator[np.ndarray]:
+    return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _samples(items: Any, rows: np.ndarray) -> Any:
+    """One array, or else a list of texts or of images of any sizes."""
+    if isinstance(items, RowItems | ImageArray):
+        block = items.rows.take(items.indices[rows] if isinstance(items, ImageArray) else rows)
+        return np.require(block, requirements="W").reshape(len(rows), *items.rows.shape[1:])
+    return items.texts(rows) if items.kind == "texts" else [np.asarray(items.load(row)) for row in rows]
+
+
+def _decode_ahead(items: ImageItems, use: Callable[[np.ndarray], None]) -> None:
+    """Call `use` on this thread with batches of one size, while other threads decode the next."""
+    step, turn = items.decoding()
+    waiting: list[np.ndarray] = []
+
+    def decode(rows: np.ndarray) -> list[np.ndarray]:
+        with turn:
+            return _samples(items, rows)
+
+    def flush() -> None:
+        batch, waiting[:] = np.stack(waiting), []
+        use(batch)
+
+    def collect(_: np.ndarray, images: list[np.ndarray]) -> None:
+        for image in images:
+            is_full = len(waiting) >= min(BATCH_SIZE, MOST_BATCH_BYTES // image.nbytes)
+            if waiting and (is_full or image.shape != waiting[0].shape):
+                flush()
+            waiting.append(image)
+
+    run_tasks(
+        decode,
+        _spans(len(items), step),
+        collect,
+        label=f"encoding {items.name}",
+        total=len(items),
+        amount=len,
+        task_bytes=3 * step * math.prod(items.picture_size),
+        uses_blas=False,
+    )
+    flush()

@@ -1,7 +1,10 @@
 """Images as users hold them: files, archives, arrays of bytes and Pillow images."""
 
+import math
+import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,12 @@ from fastgm.data.readers.image_sets import find_images, folder_labels
 from fastgm.data.readers.paths import is_path
 from fastgm.data.reading import reading
 from fastgm.errors import InputError
-from fastgm.features.contents import ContentItems, for_each
+from fastgm.features.contents import ContentItems, in_parts
 from fastgm.features.pixels import as_images, is_image
+
+# Decoding a smaller image is mostly Python, and threads would only hand the GIL back and forth.
+FEWEST_PIXELS_FOR_THREADS = 96 * 96
+PIXELS_PER_TASK, MOST_IMAGES_PER_TASK = 1 << 21, 64
 
 
 class ImageItems(ContentItems):
@@ -22,6 +29,22 @@ class ImageItems(ContentItems):
     @property
     def picture_size(self) -> tuple[int, int]:
         return self.load(0).size[::-1]
+
+    def decoding(self) -> tuple[int, AbstractContextManager]:
+        """How many images a task should decode, and what it should hold meanwhile, going by the first."""
+        pixels = math.prod(self.picture_size)
+        turn = threading.Lock() if pixels < FEWEST_PIXELS_FOR_THREADS else nullcontext()
+        return min(math.ceil(PIXELS_PER_TASK / pixels), MOST_IMAGES_PER_TASK), turn
+
+    def _for_each(self, function: Callable[[int], object], numbers: np.ndarray, label: str) -> None:
+        def run(some: np.ndarray) -> None:
+            with turn:
+                for number in some.tolist():
+                    function(number)
+
+        if len(numbers):
+            step, turn = self.decoding()
+            in_parts(run, numbers, f"{label} {self.name}", step)
 
     def pictures(self, rows: np.ndarray, size: tuple[int, int] | None = None) -> np.ndarray:
         from PIL import Image
@@ -33,7 +56,7 @@ class ImageItems(ContentItems):
             image = self.load(rows[position])
             pictures[position] = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
 
-        for_each(fill, np.arange(len(rows)), f"reading {self.name}")
+        self._for_each(fill, np.arange(len(rows)), "reading")
         return pictures
 
 
@@ -55,7 +78,7 @@ class ImageFiles(ImageItems):
 
     def check(self, rows: np.ndarray) -> None:
         # Only decoding finds a file that was cut short.
-        for_each(self.load, rows[~self._is_checked[self.indices[rows]]], f"checking {self.name}")
+        self._for_each(self.load, rows[~self._is_checked[self.indices[rows]]], "checking")
         self._is_checked[self.indices[rows]] = True
 
 
@@ -85,6 +108,12 @@ class ImageArray(ImagesInMemory):
     def __init__(self, name: str, rows: Rows) -> None:
         super().__init__(name, len(rows))
         self.rows = rows
+
+    def _content(self, index: int) -> bytes:
+        [image] = as_images(self.rows.read(index, index + 1), self.rows.shape[1:])
+        if image.shape[2] != 3:
+            return super()._content(index)
+        return np.array(image.shape[1::-1], "<u8").tobytes() + image.tobytes()
 
     def _image(self, index: int) -> Any:
         return _from_array(self.rows.read(index, index + 1).reshape(self.rows.shape[1:]))

@@ -3,9 +3,7 @@
 import functools
 import importlib.util
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -19,15 +17,15 @@ from fastgm.data.reading import reading
 from fastgm.data.sampling import sample_indices
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.features.base import Encoder, EncoderState, Items, Kind, Recipe
 from fastgm.features.cache import FeatureCache
 from fastgm.features.catalogue import EXTRAS, MODELS, Model, encoders_of_width
 from fastgm.features.contents import ContentItems
+from fastgm.features.devices import usable_device
 from fastgm.features.encoded_rows import EncodedRows, empty_features
 from fastgm.features.feature_files import require_same_recipe
-from fastgm.features.networks import Network
+from fastgm.features.inference import Inference, Merge
 from fastgm.features.networks.weights import download, weights_hash
 from fastgm.features.own_models import describe_model
 from fastgm.features.raw import RowItems
@@ -35,9 +33,6 @@ from fastgm.features.sources import open_items
 from fastgm.metrics.moments.accumulator import given_moments
 from fastgm.simd.processor import enabled_features
 
-# Each thread runs a small batch of its own, which stays in its core's cache and never waits for another.
-CPU_BATCH = {"images": 4, "texts": 1024}  # In images or tokens.
-GPU_BATCH = {"images": 64, "texts": 16384}
 # For a first estimate: billions of operations a second, on a core or a GPU.
 CORE_SPEED, BFLOAT16_CORE_SPEED, GPU_SPEED = 80, 250, 10_000
 LOADING_SECONDS, ESTIMATE_ITEMS = 3.0, 200
@@ -64,11 +59,12 @@ class NetworkEncoder(Encoder):
         recipe: Recipe | None = None,
     ) -> None:
         self.name, self.device = name, "cpu" if device is None else str(device)
+        self._device_type = self.device.partition(":")[0]
         self._real_kind, self._stored_recipe = kind, recipe
         self._weights = None if weights is None else Path(weights).expanduser().absolute()
         if name.startswith("hf:") and os.path.isdir(folder := os.path.expanduser(name[3:])):  # noqa: PTH111, PTH112
             self._weights = Path(folder).absolute()
-        self._loaded: dict[bool, Network] = {}
+        self._loaded: dict[bool, Inference] = {}
         self._measured_speed: float | None = None
 
     @property
@@ -96,6 +92,9 @@ class NetworkEncoder(Encoder):
                 f"the real set's features were made with {self.recipe}, but {items.name} would be encoded "
                 f"with {self._own_recipe}; pass the same features and weights"
             )
+        # A wrong name is refused before any file is read. A cached run is spared the import of PyTorch.
+        if self.device != "cpu" and not self._cache().exists:
+            usable_device(self.device)
         if moments := _moments_beside_images(source):
             if self.name == "inception":
                 items.moments = given_moments(*moments, f"{items.name}:mu")
@@ -104,7 +103,8 @@ class NetworkEncoder(Encoder):
         return items
 
     def check(self, items: Items) -> None:
-        if isinstance(items, ContentItems):
+        # A GPU encodes about as fast as files can be checked, and what it has encoded is cached.
+        if isinstance(items, ContentItems) and self._device_type == "cpu":
             items.check(np.flatnonzero(~self._are_cached(items)))
 
     def seconds(self, items: Items) -> float:
@@ -113,7 +113,7 @@ class NetworkEncoder(Encoder):
         sample = items.select(sample_indices(len(items), ESTIMATE_ITEMS))
         size = self._sizes(sample)[~self._are_cached(sample)].sum() * len(items) / max(len(sample), 1)
         core_speed = BFLOAT16_CORE_SPEED if self._uses_bfloat16 else CORE_SPEED
-        speed = core_speed * settings.current().thread_count if self.device == "cpu" else GPU_SPEED
+        speed = core_speed * settings.current().thread_count if self._device_type == "cpu" else GPU_SPEED
         loading = LOADING_SECONDS if size and not self._loaded else 0.0
         return loading + float(size) / (self._measured_speed or speed / self._model.cost)
 
@@ -122,7 +122,6 @@ class NetworkEncoder(Encoder):
             return items.rows
         assert isinstance(items, ContentItems)
         keys = items.keys()
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         is_done = np.zeros(len(items), bool)
         features: Any = None
 
@@ -133,8 +132,12 @@ class NetworkEncoder(Encoder):
             features[rows], is_done[rows] = values, True
 
         with self._cache() as cache:
-            for row, values in cache.find(keys):
-                keep(row, values)
+            for rows, values in cache.find(keys):
+                keep(rows, values)
+            # Equal items are encoded once, so copies have equal features in every bit.
+            missing = np.flatnonzero(~is_done)
+            _, firsts, groups = np.unique(keys[missing], return_index=True, return_inverse=True)
+            originals = missing[firsts[groups]]
 
             def merge(rows: np.ndarray, values: np.ndarray) -> None:
                 if not (is_finite := np.isfinite(values).all(axis=1)).all():
@@ -144,19 +147,19 @@ class NetworkEncoder(Encoder):
                 keep(rows, values)
                 cache.add(keys[rows], values)
 
-            # Equal items are encoded once, so copies have equal features in every bit.
-            if len(missing := np.sort(firsts[~is_done[firsts]])):
-                items.check(missing)
-                self._run(items, missing, merge)
-        for row in np.flatnonzero(~is_done).tolist():
-            features[row] = features[firsts[groups[row]]]
+            if len(distinct := missing[originals == missing]):
+                if self._device_type == "cpu":
+                    items.check(distinct)
+                self._run(items, distinct, merge)
+        for row, original in np.column_stack([missing, originals])[originals != missing].tolist():
+            features[row] = features[original]
         return EncodedRows(items, features, self.recipe)
 
     def logits(self, features: Rows) -> Rows | None:
         if self.name != "inception":
             return None
         try:
-            classifier = self._network().classifier if self._own_recipe == self.recipe else None
+            classifier = self._inference().network.classifier if self._own_recipe == self.recipe else None
         except InputError:  # Features made elsewhere, by a network that cannot be loaded here.
             return None
         if classifier is None:
@@ -200,17 +203,14 @@ class NetworkEncoder(Encoder):
     def _uses_bfloat16(self) -> bool:
         is_allowed = self._model.allows_bfloat16 and settings.current().precision == "auto"
         # Without these instructions it is slower than float32.
-        return is_allowed and self.device == "cpu" and "avx512bf16" in enabled_features()
+        return is_allowed and self._device_type == "cpu" and "avx512bf16" in enabled_features()
 
     def _cache(self) -> FeatureCache:
-        device = self.device.partition(":")[0]
-        return FeatureCache({**self.recipe, "bfloat16": self._uses_bfloat16, "device": device})
+        return FeatureCache({**self.recipe, "bfloat16": self._uses_bfloat16, "device": self._device_type})
 
     def _are_cached(self, items: ContentItems) -> np.ndarray:
-        are_cached = np.zeros(len(items), bool)
         with self._cache() as cache:
-            are_cached[[row for row, _ in cache.find(items.keys())]] = True
-        return are_cached
+            return cache.holds(items.keys())
 
     def _sizes(self, items: ContentItems) -> np.ndarray:
         return np.minimum(items.sizes(), self._model.most_tokens)
@@ -235,18 +235,23 @@ class NetworkEncoder(Encoder):
         )
         return items
 
-    def _network(self) -> Network:
+    def _inference(self) -> Inference:
         if (bfloat16 := self._uses_bfloat16) not in self._loaded:
             model = self._model
             _require_extra(model.extra, self.name)
             with self._loading():
-                _require_device(self.device)
+                import torch
+
+                device = usable_device(self.device)
                 place = model.folder or self._weights or (model.repository and download(model.repository))
-                network = model.load(place, self.device, bfloat16)
+                try:
+                    network = model.load(place, device, bfloat16)
+                except torch.OutOfMemoryError:
+                    raise InputError(f"{device} has too little free memory to hold {self.name}") from None
                 # The cache would keep the new weights' features under the old weights' recipe.
                 if self._weights and weights_hash(self._weights) != self._own_recipe["weights"]:
                     raise InputError(f"{self._weights} has changed since the real set was encoded")
-                self._loaded[bfloat16] = network
+                self._loaded[bfloat16] = Inference(network, device, model.kind)
         return self._loaded[bfloat16]
 
     def _loading(self) -> AbstractContextManager[None]:
@@ -255,47 +260,12 @@ class NetworkEncoder(Encoder):
         local = "a local copy with --weights" if self.name in MODELS else "a local folder as hf:FOLDER"
         return reading(self.name, verb="load", advice=f"; without a network, give {local}")
 
-    def _run(self, items: ContentItems, rows: np.ndarray, merge: Any) -> None:
-        """Call `merge(rows, features)` for one batch after another."""
-        network, on_cpu = self._network(), self.device == "cpu"
-        import torch
-
-        sizes, budget = self._sizes(items), (CPU_BATCH if on_cpu else GPU_BATCH)[items.kind]
-        turn: AbstractContextManager = nullcontext() if on_cpu else threading.Lock()
-
-        def encode_batch(batch: np.ndarray) -> np.ndarray:
-            torch.set_num_threads(1)
-            inputs = [network.prepare(items.load(row)) for row in batch]
-            if self._model.allows_bfloat16 and on_cpu:
-                # Rounding depends on the batch's shape, and a copy in another set must get the same bits.
-                inputs += inputs[:1] * (budget - len(batch))
-            with turn, torch.inference_mode(), torch.autocast(torch.device(self.device).type, enabled=False):
-                return network.forward(inputs)[: len(batch)].float().cpu().numpy()
-
-        threads, start = torch.get_num_threads(), monotonic()
-        try:
-            run_tasks(
-                encode_batch,
-                _batches(rows, sizes, budget),
-                merge,
-                label=f"encoding {items.name}",
-                total=sizes[rows].sum(),
-                amount=lambda batch: sizes[batch].sum(),
-                uses_blas=False,
-            )
-        finally:
-            torch.set_num_threads(threads)
+    def _run(self, items: ContentItems, rows: np.ndarray, merge: Merge) -> None:
+        inference = self._inference()
+        start = monotonic()
+        inference.run(items, rows, merge)
         if (elapsed := monotonic() - start) > LOADING_SECONDS:
-            self._measured_speed = sizes[rows].sum() / elapsed
-
-
-def _batches(rows: np.ndarray, sizes: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """Longest first, so that a batch needs little padding and a lack of memory shows at once."""
-    rows = rows[np.argsort(-sizes[rows], kind="stable")]
-    while len(rows):
-        count = max(int(budget // sizes[rows[0]]), 1)
-        yield rows[:count]
-        rows = rows[count:]
+            self._measured_speed = self._sizes(items)[rows].sum() / elapsed
 
 
 def _moments_beside_images(source: Any) -> tuple[np.ndarray, np.ndarray] | None:
@@ -312,12 +282,3 @@ def _require_extra(extra: str, what: str) -> None:
                 continue
         raw = ', or score the pixels as they are with --features raw (features="raw")' * (extra != "text")
         raise InputError(f'{what} needs {module}: run pip install ".[{extra}]" in the checkout{raw}')
-
-
-def _require_device(device: str) -> None:
-    import torch
-
-    try:
-        torch.zeros(1, device=device).cpu()
-    except Exception as error:  # PyTorch raises several kinds.
-        raise InputError(f"device {device!r} cannot be used: {str(error).splitlines()[0][:200]}") from None

@@ -38,9 +38,9 @@ def encoded(monkeypatch):
     seen = []
 
     def stand_in(kind, width, features):
-        def prepare(item):
-            seen.append(item)
-            return torch.tensor(features(item), dtype=torch.float32)
+        def prepare(items):
+            seen.extend(items := list(items))
+            return [torch.tensor(features(item), dtype=torch.float32) for item in items]
 
         return catalogue.Model(kind, lambda *_: Network(prepare, torch.stack), None, width, 1, "images")
 

@@ -261,3 +261,26 @@ def test_a_forgotten_output_name_overwrites_no_array(encoded, images, tmp_path):
     assert main(["features", "-o", first, second]) == 2
     assert np.array_equal(np.load(first), images)
     assert [main(["features", second, "-o", output]) for _ in range(2)] == [0, 0]
+
+
+def test_a_slow_function_is_not_kept_waiting_for_a_damaged_file(tmp_path, images, monkeypatch):
+    for number in range(400):
+        Image.fromarray(images[number % 10]).save(tmp_path / f"{number}.png")
+    sizes = []
+
+    def corner(batch):
+        sizes.append(len(batch))
+        return batch[:, 0, 0]
+
+    assert np.array_equal(gm.extract_features(tmp_path, corner), np.tile(images[:, 0, 0], (40, 1)))
+    assert sizes == [64] * 6 + [16]
+    (tmp_path / "399.png").write_bytes(b"damaged")
+    monkeypatch.setattr("fastgm.features.function_encoder.CHECK_AFTER_SECONDS", -1)
+    with pytest.raises(gm.InputError, match=r"399\.png"):
+        gm.extract_features(tmp_path, corner)
+    assert sizes[7:] == [64]
+
+
+def test_an_image_has_one_key_in_any_array_or_pillow(encoded, images):
+    sources = images, images.transpose(0, 3, 1, 2), [Image.fromarray(image) for image in images]
+    assert len({choose_encoder(each).open(each, "real").fingerprint for each in sources}) == 1

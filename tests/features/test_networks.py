@@ -202,3 +202,11 @@ def test_a_model_without_its_tokenizer_is_refused(tmp_path):
     transformers.T5Model(config).save_pretrained(tmp_path)
     with pytest.raises(gm.InputError, match="has no tokenizer"):
         gm.extract_features(TEXTS, f"hf:{tmp_path}")
+
+
+def test_only_the_beginning_of_a_long_text_is_tokenized():
+    folder = downloaded("sentence-transformers/all-MiniLM-L6-v2")
+    # The second has too few tokens before the cut, and the third has no space to cut at.
+    texts = ["unbelievably long, isn't it? " * 2000, " " * 3000 + "a b c " * 200, "猫が座った。" * 600]
+    means = torch.stack([states.mean(dim=0) for states in one_at_a_time(folder, texts, 256)])
+    assert errors(gm.extract_features(texts, "minilm"), means / means.norm(dim=1, keepdim=True)).max() < 1e-4

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastgm.features.networks import Network, normalized
 from fastgm.features.networks.weights import pretrained
 
@@ -20,7 +22,7 @@ ARCHITECTURE: dict[str, Any] = {
 }
 
 
-def load_clip(place: Path, device: str, bfloat16: bool) -> Network:
+def load_clip(place: Path, device: Any, bfloat16: bool) -> Network:
     import torch
     from PIL import Image
     from transformers import AutoConfig, CLIPVisionConfig, CLIPVisionModelWithProjection
@@ -36,13 +38,14 @@ def load_clip(place: Path, device: str, bfloat16: bool) -> Network:
     model, _ = pretrained(CLIPVisionModelWithProjection, place, config)
     model.to(device)
 
-    def prepare(image: Any) -> Any:
+    def prepare(image: Any) -> np.ndarray:
         side = min(image.size)
         left, top = (image.width - side) // 2, (image.height - side) // 2
         square = image.crop((left, top, left + side, top + side))
-        return normalized(square.resize((config.image_size,) * 2, Image.Resampling.BICUBIC), MEAN, DEVIATION)
+        return np.asarray(square.resize((config.image_size,) * 2, Image.Resampling.BICUBIC))
 
     def forward(images: list[Any]) -> Any:
-        return torch.nn.functional.normalize(model(pixel_values=torch.stack(images).to(device)).image_embeds)
+        pixels = normalized(images, device, MEAN, DEVIATION)
+        return torch.nn.functional.normalize(model(pixel_values=pixels).image_embeds)
 
-    return Network(prepare, forward)
+    return Network(lambda images: list(map(prepare, images)), forward)

@@ -6,8 +6,11 @@ precision to each step: only the large products use bfloat16. A test holds it to
 
 import math
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fastgm.errors import InputError
 from fastgm.features.networks import Network, normalized
@@ -19,7 +22,7 @@ SAMPLED_EVERY = 7
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def load_dinov2(place: Path, device: str, bfloat16: bool, *, width: int) -> Network:
+def load_dinov2(place: Path, device: Any, bfloat16: bool, *, width: int) -> Network:
     import torch
     from PIL import Image
     from torch.nn import functional
@@ -39,7 +42,7 @@ def load_dinov2(place: Path, device: str, bfloat16: bool, *, width: int) -> Netw
         """This thread's. Fresh tensors of this size cost a sixth of the time in page faults."""
         key = f"{use} {tuple(shape)}"
         if key not in vars(own):
-            vars(own)[key] = torch.empty(shape, dtype=dtype)
+            vars(own)[key] = torch.empty(shape, dtype=dtype, device=device)
         return vars(own)[key]
 
     def pair(name: str) -> tuple[Any, Any]:
@@ -85,7 +88,7 @@ def load_dinov2(place: Path, device: str, bfloat16: bool, *, width: int) -> Netw
         return tokens.addcmul_(change, weights[f"{name}.layer_scale2.lambda1"])
 
     def forward(images: list[Any]) -> Any:
-        pixels = torch.stack(images).to(device)
+        pixels = normalized(images, device, MEAN, DEVIATION)
         patches = functional.conv2d(pixels, *pair("embeddings.patch_embeddings.projection"), stride=PATCH)
         classes = weights["embeddings.cls_token"].expand(len(images), 1, width)
         tokens = torch.cat([classes, patches.flatten(2).transpose(1, 2)], dim=1) + positions
@@ -94,8 +97,8 @@ def load_dinov2(place: Path, device: str, bfloat16: bool, *, width: int) -> Netw
             tokens = block(f"encoder.layer.{layer}", tokens, slice(1 if layer == depth - 1 else None))
         return norm("layernorm", tokens[:, 0])
 
-    def prepare(image: Any) -> Any:
-        return normalized(image.resize((SIDE, SIDE), Image.Resampling.BICUBIC), MEAN, DEVIATION)
+    def prepare(images: Iterable[Any]) -> list[np.ndarray]:
+        return [np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)) for image in images]
 
     return Network(prepare, forward)
 

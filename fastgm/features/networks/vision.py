@@ -1,5 +1,6 @@
 """Any `transformers` image model, after its own image processor."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from fastgm.features.networks import Network
 from fastgm.features.networks.weights import pretrained, quiet_transformers
 
 
-def load_vision_model(place: Path, device: str, bfloat16: bool) -> Network:
+def load_vision_model(place: Path, device: Any, bfloat16: bool) -> Network:
     """The features are the projection if there is one, else the trained pooler's, else the first token."""
     import torch
     from transformers import AutoImageProcessor, AutoModel
@@ -27,4 +28,7 @@ def load_vision_model(place: Path, device: str, bfloat16: bool) -> Network:
         states = output.last_hidden_state
         return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))
 
-    return Network(lambda image: processor(image, return_tensors="pt")["pixel_values"], forward)
+    def prepare(images: Iterable[Any]) -> list[Any]:
+        return [processor(image, return_tensors="pt")["pixel_values"] for image in images]
+
+    return Network(prepare, forward)
