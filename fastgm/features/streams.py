@@ -7,7 +7,7 @@ from typing import Any
 
 from fastgm.data import Rows, as_rows
 from fastgm.data.batches import is_stream
-from fastgm.data.readers.objects import is_table
+from fastgm.data.readers.objects import collected, is_table
 from fastgm.data.readers.paths import is_path
 from fastgm.errors import InputError
 from fastgm.features.images import is_pillow_image
@@ -19,6 +19,7 @@ def rereadable(source: Any, name: str) -> Any:
 
     A list of texts becomes an array, so that nothing later takes it for a list of paths.
     """
+    source = collected(source)
     if not is_stream(source) or hasattr(source, "to_pylist"):
         return unlike_paths(source)
     batches = iter(source)
