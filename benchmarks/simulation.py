@@ -7,6 +7,7 @@ memory bandwidth, shared caches or lower clocks.
 
 import collections
 import contextlib
+import gc
 import heapq
 import itertools
 import os
@@ -20,6 +21,7 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 import fastgm as gm
+from fastgm.engine.pairs import passes
 from fastgm.engine.pairs.block_cache import BlockCache
 from fastgm.engine.tasks import runner, settings
 from fastgm.engine.tasks.pool import Call, Pool
@@ -143,11 +145,23 @@ def record(job, cores, *, with_gil=True):
                 releases[lock] = object()
                 note("post", releases[lock])
 
+    class NotingLock:
+        """Tasks take it in whatever order they reach it."""
+
+        def __enter__(self):
+            note("lock", self)
+
+        def __exit__(self, *_):
+            note("unlock", self)
+
     with contextlib.ExitStack() as stack:
+        # The recording's own objects would otherwise set off a collection of everything.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         samples = stack.enter_context(gil_samples()) if with_gil else []
         patches = [(Pool, "submit", noting_submit), (Call, "run", noting_run), (runner, "_wait", noting_wait)]
         patches += [(Pool, "start_job", lambda pool, call: start_job(pool, spawn(call, False)))]
-        patches += [(BlockCache, "get", noting_get)]
+        patches += [(BlockCache, "get", noting_get), (passes, "RLock", NotingLock)]
         for name, module in list(sys.modules.items()):
             if name.startswith("fastgm.") and vars(module).get("holding") is holding:
                 patches.append((module, "holding", noting_holding))
@@ -173,6 +187,7 @@ def replay(recording):
     steps, working, idle = {actor: iter(actor.steps) for actor in recording.actors}, {}, collections.Counter()
     events, queued, admitted = [], collections.deque(), set()
     now = gil_free_at = 0.0
+    holders = collections.defaultdict(list)
 
     def advance(actor):
         nonlocal gil_free_at
@@ -201,7 +216,15 @@ def replay(recording):
             posted.add(what)
             for sleeper in sleepers.pop(what, []):
                 advance(sleeper)
-        advance(actor) if verb != "await" or what in posted else sleepers[what].append(actor)
+        elif verb == "unlock":
+            holders[what].remove(actor)
+            if not holders[what] and sleepers[what]:
+                holders[what].append(sleepers[what].pop(0))
+                advance(holders[what][0])
+        is_blocked = verb == "await" and what not in posted
+        if verb == "lock" and not (is_blocked := holders[what][:1] not in ([], [actor])):
+            holders[what].append(actor)
+        sleepers[what].append(actor) if is_blocked else advance(actor)
         while queued:
             busy = len(admitted) + sum(not each.is_task for each in working)
             held = sum(each.size for each in admitted) + queued[0].size

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.jit import implements, inlined, inner
+from fastgm.reductions.base import AnyOrder
 from fastgm.reductions.screen import Screen, accept, screen_for, take_certain
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.strips import Strip, at_most, like, load, maximum
@@ -38,7 +39,7 @@ class BallCountsState(NamedTuple):
     of_rows: BallSums
 
 
-class BallCounts:
+class BallCounts(AnyOrder):
     """Fills the sums of both sides."""
 
     def __init__(self, packing: Packing, of_lanes: BallSums, of_rows: BallSums) -> None:

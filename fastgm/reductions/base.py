@@ -27,6 +27,16 @@ class Reduction(Protocol):
         """Add the `findings` of a finished task to the totals."""
 
 
+class AnyOrder:
+    """A reduction whose `start` and `merge` touch only the totals of their two blocks, exactly.
+
+    Its tasks may then merge for themselves, in any order, which one thread could not do for many.
+    """
+
+    # Whether the rows have totals, as well as the lanes.
+    has_row_totals: bool = True
+
+
 def opened(started: Any) -> Any:
     """The state, from what `start` returned."""
     return started() if isinstance(started, functools.partial) else started

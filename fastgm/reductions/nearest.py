@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.jit import implements
-from fastgm.reductions.base import length
-from fastgm.reductions.heap import Heaps, empty_heaps, merge_heaps, offer
+from fastgm.reductions.base import AnyOrder, length
+from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, merge_heaps, offer
 from fastgm.reductions.screen import Screen, accept, narrow, screen_for
 from fastgm.tiles.packing import Packing
 
@@ -22,7 +22,7 @@ class NearestState(NamedTuple):
     row_start: int
 
 
-class Nearest:
+class Nearest(AnyOrder):
     """Fills heaps of squared distances for the lanes and, if given, for the rows.
 
     Passing the same heaps for both sides makes one visit to a pair serve both of its rows.
@@ -33,7 +33,7 @@ class Nearest:
     ) -> None:
         self.packing = packing
         self.of_lanes, self.of_rows = of_lanes, of_rows
-        self.skip_copies = skip_copies
+        self.skip_copies, self.has_row_totals = skip_copies, of_rows is not None
 
     def start(self, lanes: slice, rows: slice) -> functools.partial[Screen]:
         # A task starts from the distances merged so far. That saves work and cannot change the result.
@@ -46,12 +46,13 @@ class Nearest:
         )
 
     def merge(self, lanes: slice, rows: slice, found: NearestState) -> None:
-        if self._is_one_block(lanes, rows) or (rows.start == 0 and not self.of_rows):
-            # This is the first task of these lanes, so it found all that they have.
-            self.of_lanes.values[lanes], self.of_lanes.indices[lanes] = found.of_lanes
-            return
-        merge_heaps(self.of_lanes, lanes.start, found.of_lanes)
-        if self.of_rows:
+        indices = self.of_lanes.indices[lanes]
+        if indices[0, -1] == NO_INDEX == indices.min():
+            # These lanes have nothing yet, so the task found all that they have.
+            self.of_lanes.values[lanes], indices[:] = found.of_lanes
+        else:
+            merge_heaps(self.of_lanes, lanes.start, found.of_lanes)
+        if self.of_rows and not self._is_one_block(lanes, rows):
             merge_heaps(self.of_rows, rows.start, found.of_rows)
 
     def _is_one_block(self, lanes: slice, rows: slice) -> bool:

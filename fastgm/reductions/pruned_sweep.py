@@ -7,6 +7,7 @@ leaves first, so that its reach is short by the time it meets the rest.
 A *place* is a position in a block's order. The screen knows only the rows' own numbers.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -55,35 +56,41 @@ def pruned_sweep(
     Each pair within it then comes once, but the lane need not be the earlier of the two.
     """
     on_diagonal = pairs == Pairs.UNORDERED and lanes.whole.start == rows.whole.start
-    of_lanes = _placed(lanes, lanes.lane_heads, screen.lanes)
+    of_lanes = _placed(lanes, lanes.lane_heads)
     if screen.rows is screen.lanes:
         of_rows = of_lanes._replace(heads=rows.row_heads)
     else:
-        of_rows = _placed(rows, rows.row_heads, screen.rows)
-    distances = np.square(rows.leaf_centres).sum(axis=1) - 2 * lanes.panel_centres @ rows.leaf_centres.T
-    visits = distances.argsort()
-    seeds = SEED_LEAVES if screen.rows.bounds.shape[1] else visits.shape[1]
+        of_rows = _placed(rows, rows.row_heads)
     space, most = workspace(lanes.numbered, rows.numbered, packing), QUEUE + GROUP
     queues = Queues(
         np.empty((most, 2), np.int64), np.empty((most * WIDTH, 2), np.int64), np.empty(most * WIDTH)
     )
-    for part, is_last in ((visits[:, :seeds], False), (visits[:, seeds:], True)):
-        _sweep(
-            space, screen, of_lanes, of_rows, np.ascontiguousarray(part), queues, on_diagonal, is_last, stop
-        )
+    _sweep(space, screen, of_lanes, of_rows, _visits(lanes, rows, screen), queues, on_diagonal, stop)
 
 
-def _placed(block: Projected, heads: Packed, reaches: Reaches) -> Placed:
-    reach = np.append(reaches.reach[block.order], np.full(WIDTH, -np.inf))
-    with np.errstate(over="ignore"):
-        return Placed(
-            heads, block.whole, block.order, reach, (reach * np.abs(reach) * REACH_GROWTH).astype(np.float32)
-        )
+def _visits(lanes: Projected, rows: Projected, screen: Screen) -> np.ndarray:
+    """For each panel, the leaves in the order of its visits. One order serves lanes that have a reach."""
+    if screen.lanes.reach.max() < math.inf:
+        return np.arange(len(rows.leaf_centres))[None]
+    return (
+        np.square(rows.leaf_centres).sum(axis=1) - 2 * lanes.panel_centres @ rows.leaf_centres.T
+    ).argsort()
+
+
+def _placed(block: Projected, heads: Packed) -> Placed:
+    size = len(block.order) + WIDTH
+    return Placed(heads, block.whole, block.order, np.empty(size), np.empty(size, np.float32))
 
 
 @inlined
 def _copy_reach(side: Placed, place: int, reach: float) -> None:
     side.reach[place], side.limits[place] = reach, reach * abs(reach) * REACH_GROWTH
+
+
+@inner
+def _copy_reaches(side: Placed, reaches: Reaches) -> None:
+    for place in range(len(side.reach)):
+        _copy_reach(side, place, reaches.reach[side.order[place]] if place < len(side.order) else -math.inf)
 
 
 @inlined
@@ -142,29 +149,32 @@ def _sweep(
     visits: np.ndarray,
     queues: Queues,
     on_diagonal: bool,
-    is_last: bool,
     stop: np.ndarray,
 ) -> None:
-    for panel in range(0, space.lanes.size, WIDTH):
-        waiting = 0
-        for leaf in visits[panel // WIDTH]:
-            first, end = leaf * LEAF, min(leaf * LEAF + LEAF, space.rows.size)
-            if on_diagonal:
-                first = max(first, panel - panel % GROUP)
-            for place in range(nonnegative(first), end, GROUP):
-                microkernel(lanes.heads, rows.heads, panel, place, space.values, 0, True)
-                limits = load(lanes.limits, panel)
-                for strip in range(GROUP):
-                    row = nonnegative(place + strip)
-                    hits = at_most(load(space.values, (strip, 0)), maximum(limits, rows.limits[row]))
-                    # Written always and kept only if there is a hit: a branch could not be predicted.
-                    queues.rows[waiting, 0], queues.rows[waiting, 1] = row, hits
-                    waiting = nonnegative(waiting + (hits != 0))
-                if waiting >= QUEUE:
-                    _finish_pairs(space, screen, lanes, rows, panel, queues, waiting, on_diagonal)
-                    waiting = 0
-        _finish_pairs(space, screen, lanes, rows, panel, queues, waiting, on_diagonal)
-        if stop[0]:
-            return
-    if is_last:
-        settle(screen, space)
+    _copy_reaches(lanes, screen.lanes)
+    _copy_reaches(rows, screen.rows)
+    seeds = min(SEED_LEAVES, visits.shape[1]) if len(visits) > 1 and screen.rows.bounds.shape[1] else 0
+    for stage in range(2):
+        for panel in range(0, space.lanes.size, WIDTH):
+            waiting = 0
+            for turn in range(seeds * stage, visits.shape[1] if stage else seeds):
+                leaf = visits[panel // WIDTH % len(visits), nonnegative(turn)]
+                first, end = leaf * LEAF, min(leaf * LEAF + LEAF, space.rows.size)
+                if on_diagonal:
+                    first = max(first, panel - panel % GROUP)
+                for place in range(nonnegative(first), end, GROUP):
+                    microkernel(lanes.heads, rows.heads, panel, place, space.values, 0, True)
+                    limits = load(lanes.limits, panel)
+                    for strip in range(GROUP):
+                        row = nonnegative(place + strip)
+                        hits = at_most(load(space.values, (strip, 0)), maximum(limits, rows.limits[row]))
+                        # Written always and kept only if there is a hit: a branch could not be predicted.
+                        queues.rows[waiting, 0], queues.rows[waiting, 1] = row, hits
+                        waiting = nonnegative(waiting + (hits != 0))
+                    if waiting >= QUEUE:
+                        _finish_pairs(space, screen, lanes, rows, panel, queues, waiting, on_diagonal)
+                        waiting = 0
+            _finish_pairs(space, screen, lanes, rows, panel, queues, waiting, on_diagonal)
+            if stop[0]:
+                return
+    settle(screen, space)

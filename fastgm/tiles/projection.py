@@ -22,7 +22,7 @@ ORDERING_AXES = 16
 SPLIT = 1 / 64
 # On a squared reach; the rest covers float32 arithmetic.
 REACH_GROWTH = (1 + SPLIT) * (1 + 1e-4)
-ENTRIES_AT_ONCE = 2**17
+ENTRIES_AT_ONCE = 2**19
 
 
 class Projected(NamedTuple):
@@ -53,21 +53,10 @@ class Projection:
     def head_packing(self) -> Packing:
         return Packing(self.packing.format, Frame(np.zeros(padded(self.axes.shape[1])), 1.0))
 
-    def heads(self, block: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The projections in packed units, and how far rounding can have moved each."""
-        width, axis_count = self.axes.shape
-        heads, errors = np.empty((len(block), axis_count), np.float32), np.empty(len(block))
-        centring, size = Packing(FLOAT32, self.packing.frame), max(ENTRIES_AT_ONCE // width, 256)
-        for start in range(0, len(block), size):
-            part = centring.rows(block.section(start, min(start + size, len(block))))
-            np.matmul(part.values[: part.size], self.axes, out=heads[start : start + size])
-            errors[start : start + size] = part.errors[: part.size]
-        # A float32 row is off by 2**-23 of its length, and a product with it by under `width` times that.
-        return heads, errors * (1 + width * math.sqrt(axis_count))
-
     def prepare(self, block: Rows, start: int) -> Projected:
         whole = self.packing.rows(block, start)
-        heads, errors = self.heads(ArrayRows(block.name, whole.stored.bytes.view(block.dtype)))
+        stored = ArrayRows(block.name, whole.stored.bytes.view(block.dtype))
+        heads, errors = project(stored, self.packing.frame, self.axes)
         leading = np.ascontiguousarray(heads[:, :ORDERING_AXES])
         levels = ((len(block) - 1) // LEAF).bit_length()
         order = split_at_medians(leading, np.arange(LEAF << levels), levels + 2)
@@ -82,6 +71,19 @@ class Projection:
         lane_heads, row_heads = (side._replace(stored=whole.stored) for side in sides)
         placed, centres = _reordered(whole, order), (_means(leading, WIDTH), _means(leading, LEAF))
         return Projected(whole._replace(values=placed.values), order, placed, lane_heads, row_heads, *centres)
+
+
+def project(block: Rows, frame: Frame, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' heads in the frame's unit, and how far rounding can have moved each."""
+    width, axis_count = axes.shape
+    heads, errors = np.empty((len(block), axis_count), np.float32), np.empty(len(block))
+    centring, size = Packing(FLOAT32, frame), max(ENTRIES_AT_ONCE // width, 256)
+    for start in range(0, len(block), size):
+        part = centring.rows(block.section(start, min(start + size, len(block))))
+        np.matmul(part.values[: part.size], axes, out=heads[start : start + size])
+        errors[start : start + size] = part.errors[: part.size]
+    # A float32 row is off by 2**-23 of its length, and a product with it by under `width` times that.
+    return heads, errors * (1 + width * math.sqrt(axis_count))
 
 
 def _reordered(packed: Packed, order: np.ndarray) -> Packed:

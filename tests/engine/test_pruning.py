@@ -11,7 +11,7 @@ import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.engine.pairs import pruned_pass
 from fastgm.engine.pairs.survey import choose_frame
-from fastgm.engine.search import pruning
+from fastgm.engine.search import cells, pruning
 from fastgm.engine.search.nearest import sweep_nearest
 from fastgm.engine.tasks import checkpoint
 from fastgm.tiles.formats import SCREEN_FORMATS
@@ -67,10 +67,30 @@ def test_any_shape_with_ties(count, width, k, within, skip_copies, format):
 @pytest.mark.parametrize("name", HARD_INPUTS)
 def test_the_axes_that_are_found_lengthen_nothing(name, monkeypatch):
     monkeypatch.setattr(pruning, "MOST_COST", 1e9)
-    monkeypatch.setattr(pruning, "MOST_AXES", 24)
+    monkeypatch.setattr("fastgm.engine.pairs.axes.LARGEST_EIGENPROBLEM", 24)
     x, y = (as_rows(rows, "rows") for rows in hard_pair(name, 90, 70, 64))
-    projection = pruning._cheapest(Packing(INTEGERS[0], choose_frame(y)), x, y, Pairs.ALL, lambda *_: 0.0)
+    projection = pruning._cheapest(Packing(INTEGERS[0], choose_frame(y)), x, y, Pairs.ALL, lambda *_: 0.0, y)
     assert 0.999 < np.linalg.norm(projection.axes.astype(float), 2) < 1
+
+
+@pytest.mark.parametrize("name", HARD_INPUTS)
+@pytest.mark.parametrize("within", [False, True])
+def test_a_reach_from_cells_loses_no_neighbour(name, within, monkeypatch):
+    monkeypatch.setattr(cells, "FEWEST_CELL_ROWS", 12)
+    queries, data = hard_pair(name, 301, 403, 18)
+    search = search_of(queries, None if within else data, 4, skip_copies=name == "few distinct rows")
+    expected = sweep_nearest(search, Packing(SCREEN_FORMATS[-1], search.frame))
+    assert (search.cell_reach >= expected.values[:, -1]).all()
+    found = sweep_nearest(search, search.packing, None, search.cell_reach[:, None])
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_cells_give_a_close_reach_and_none_to_queries_far_from_all_rows(monkeypatch):
+    monkeypatch.setattr(cells, "FEWEST_CELL_ROWS", 100)
+    queries, data = low_rank_pair(2000, 2000, 64)
+    queries[:1000] += 100
+    reach, exact = search_of(queries, data, 3).cell_reach, naive.neighbors(queries, data, 3)[0][:, -1]
+    assert np.isinf(reach[:1000]).mean() > 0.7 and np.median(np.sqrt(reach[1000:]) / exact[1000:]) < 1.3
 
 
 def test_balls_and_parzen_windows(early_pruning):  # noqa: F811

@@ -50,6 +50,7 @@ def early_pruning(monkeypatch):
     for name, value in {"FEWEST_PAIRS": 0, "LEAST_WORK": 0, "FEWEST_ROWS": 200, "PREPARING": 0}.items():
         monkeypatch.setattr(pruning, name, value)
     monkeypatch.setattr(pruning, "FINISHING", 300)
+    monkeypatch.setattr("fastgm.engine.search.cells.FEWEST_CELL_ROWS", 100)
     monkeypatch.setattr(short_sides, "MOST_LISTED_ROWS", 500)
     monkeypatch.setattr(pruning, "PREPARING_PER_FEATURE", 0)
     monkeypatch.setattr(pruning, "_cheapest", lambda *job: chosen.append(cheapest(*job)) or chosen[-1])
@@ -65,6 +66,7 @@ CASES = {
     "shortlist": ("normal", 9000, 300, 12, 3),
     "distinct rows": ("few distinct rows", 0, 1500, 12, 3),
     "tree": ("normal", 1100, 2500, 2, 3),
+    "reach from cells": ("low rank", 0, 1700, 70, 3),
     "as two sets": ("normal", 0, 1500, 12, 40),
     "guessed reach": ("sorted", 700, 2500, 12, 3),
     "pruned screen": ("low rank", 0, 1500, 70, 3),
@@ -77,7 +79,7 @@ def test_each_strategy_is_chosen_for_its_case_and_is_exact(name, early_pruning):
     kind, n, m, width, k = CASES[name]
     queries, data = low_rank_pair(m, m, width) if kind == "low rank" else hard_pair(kind, n or m, m, width)
     search = replace(search_of(queries, data if n else None, k), standalone=name == "shortlist")
-    if name == "pruned screen" and len(SCREEN_FORMATS) == 2:
+    if kind == "low rank" and len(SCREEN_FORMATS) == 2:
         pytest.skip("this processor has no integer format")
     assert next(other for other, strategy in STRATEGIES.items() if strategy.is_usable_for(search)) == name
     check_found(STRATEGIES[name].run(search), queries, data if n else None, k)

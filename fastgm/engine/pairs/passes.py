@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.checkpoint import leaves, run_resumable
 from fastgm.engine.tasks.runner import TASKS_PER_THREAD, run_tasks, stop_flag
 from fastgm.errors import InputError
-from fastgm.reductions.base import Reduction, findings, opened
+from fastgm.reductions.base import AnyOrder, Reduction, findings, opened
 from fastgm.reductions.matrix import Matrix
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packed, Packing
@@ -77,6 +79,29 @@ class Sweeper:
         return findings(state)
 
 
+class _SelfMerging:
+    """Starts, sweeps and merges a task on its worker, with a lock for the totals of each block."""
+
+    def __init__(self, sweeper: Callable[[PairTask], Any], reduction: Any, plan: Plan) -> None:
+        self.sweeper, self.reduction, self.plan = sweeper, reduction, plan
+        self.lane_locks = self.row_locks = [RLock() for _ in range(0, plan.lanes, plan.lanes_per_task)]
+        if plan.pairs == Pairs.ALL:
+            self.row_locks = [RLock() for _ in range(0, plan.rows, plan.rows_per_task)]
+
+    def __call__(self, task: PairTask) -> None:
+        spans, plan = (task.lanes.span, task.rows.span), self.plan
+        # Lanes never come after their rows, so all tasks take locks in one order.
+        first = self.lane_locks[spans[0].start // plan.lanes_per_task]
+        second = (
+            self.row_locks[spans[1].start // plan.rows_per_task] if self.reduction.has_row_totals else first
+        )
+        with first, second:
+            state = self.reduction.start(*spans)
+        found = self.sweeper(PairTask(task.lanes, task.rows, state, task.upcoming))
+        with first, second:
+            self.reduction.merge(*spans, found)
+
+
 def check_format(packing: Packing) -> None:
     if packing.format not in SCREEN_FORMATS:
         raise InputError(
@@ -119,18 +144,12 @@ def run_pass(
     is_pilot: whether this is a small sample, which is not worth a cluster or a checkpoint.
     """
     packing = reduction.packing
-    kept_lanes, kept = kept_blocks(lanes, packing), kept_blocks(rows, packing)
     cost = work(len(lanes), len(rows), rows.width) * max(FORMAT_COSTS[packing.format.name], 1)
     if cost <= LEAST_TASK_WORK and lane_bytes * len(lanes) < 2**20:
         # Too short to be worth a thread.
-        all_lanes = Block(lanes, slice(0, len(lanes)))
-        packed_lanes = _packed(kept_lanes.cache if kept_lanes else None, packing.lanes, all_lanes)
-        for span in blocks(len(rows), (kept and kept.rows_per_block) or len(rows)):
-            block = _packed(kept.cache if kept else None, packing.rows, Block.of(rows, span))
-            state = opened(reduction.start(all_lanes.span, span))
-            sweep(packed_lanes, block, state, packing, pairs, stop_flag())
-            reduction.merge(all_lanes.span, span, findings(state))
+        sweep_here(reduction, lanes, rows, pairs)
         return
+    kept = kept_blocks(rows, packing)
     plan = plan_pass(len(lanes), len(rows), rows.width, packing.format, pairs, lane_bytes)
     if kept and kept.rows_per_block and pairs == Pairs.ALL:
         plan = replace(plan, rows_per_task=kept.rows_per_block)
@@ -141,6 +160,19 @@ def run_pass(
         plan = _for_travelling_heaps(plan, rows.width)
     with settings.using(current):
         _sweep_in_tasks(plan, reduction, lanes, rows, label, kept.cache if kept else None)
+
+
+def sweep_here(reduction: Reduction, lanes: Rows, rows: Rows, pairs: Pairs) -> None:
+    """A pass on this thread, with each side as one block unless it keeps blocks of its own."""
+    packing = reduction.packing
+    kept_lanes, kept = kept_blocks(lanes, packing), kept_blocks(rows, packing)
+    all_lanes = Block(lanes, slice(0, len(lanes)))
+    packed_lanes = _packed(kept_lanes.cache if kept_lanes else None, packing.lanes, all_lanes)
+    for span in blocks(len(rows), (kept and kept.rows_per_block) or len(rows)):
+        block = _packed(kept.cache if kept else None, packing.rows, Block.of(rows, span))
+        state = opened(reduction.start(all_lanes.span, span))
+        sweep(packed_lanes, block, state, packing, pairs, stop_flag())
+        reduction.merge(all_lanes.span, span, findings(state))
 
 
 def _for_travelling_heaps(plan: Plan, width: int) -> Plan:
@@ -172,8 +204,9 @@ def _sweep_in_tasks(
     memory = settings.current().memory_budget
     budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)
     lane_blocks = -(-len(lanes) // plan.lanes_per_task)
-    # The row block in use and the next one are kept; lanes, which come round again, get what is left.
-    kept_row_blocks = min(budget // row_block_bytes, 2) if row_block_bytes and lane_blocks > 1 else 0
+    # The row blocks in use and as many to come are kept; lanes, which come round again, get what is left.
+    wanted = 2 * math.ceil(settings.current().thread_count / lane_blocks)
+    kept_row_blocks = min(budget // row_block_bytes, wanted) if row_block_bytes and lane_blocks > 1 else 0
     row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
     # Tasks in flight can reach beyond the rows that are kept.
@@ -187,7 +220,7 @@ def _sweep_in_tasks(
         rows,
         label=label,
         task_bytes=task_bytes,
-        read_ahead=kept_row_blocks == 2,
+        read_ahead=kept_row_blocks // 2,
     )
 
 
@@ -198,14 +231,21 @@ def run_plan(
     lanes: Rows,
     rows: Rows,
     *,
-    read_ahead: bool = False,
+    read_ahead: int = 0,
     **options: Any,
 ) -> None:
-    """Run the plan's tasks and merge them in its order. The options are those of `run_resumable`."""
+    """Run the plan's tasks and merge them in its order. The options are those of `run_resumable`.
+
+    read_ahead: how many blocks before its turn a block of rows is packed.
+    """
+    current, start, merge = settings.current(), reduction.start, reduction.merge
+    if isinstance(reduction, AnyOrder) and current.client is None and current.checkpoint is None:
+        sweeper = _SelfMerging(sweeper, reduction, plan)
+        start, merge = _nothing, _nothing
     run_resumable(
         sweeper,
-        functools.partial(_tasks, plan, reduction, lanes, rows, read_ahead=read_ahead),
-        lambda task, state: reduction.merge(task.lanes.span, task.rows.span, state),
+        functools.partial(_tasks, plan, start, lanes, rows, read_ahead=read_ahead),
+        lambda task, state: merge(task.lanes.span, task.rows.span, state),
         totals=reduction,
         inputs=(plan, lanes, rows),
         total=plan.pair_count,
@@ -214,28 +254,39 @@ def run_plan(
     )
 
 
+def _nothing(*_: Any) -> None:
+    pass
+
+
 def _block_bytes(count: int, rows: Rows, packing: Packing) -> int:
     """Packed, and as stored, which is a copy unless the rows lie in memory as they are needed."""
     return count * (rows.width * (packing.format.dtype.itemsize + rows.dtype.itemsize) + 24)
 
 
 def _tasks(
-    plan: Plan, reduction: Reduction, lanes: Rows, rows: Rows, skipped: int, *, read_ahead: bool
+    plan: Plan,
+    start: Callable[[slice, slice], Any],
+    lanes: Rows,
+    rows: Rows,
+    skipped: int,
+    *,
+    read_ahead: int,
 ) -> Iterator[PairTask]:
     # Tasks share their blocks as objects, so that each goes to a cluster once.
     @functools.cache
-    def lane_block(start: int, stop: int) -> Block:
-        return Block.of(lanes, slice(start, stop))
+    def lane_block(first: int, stop: int) -> Block:
+        return Block.of(lanes, slice(first, stop))
 
-    @functools.lru_cache(2)
-    def row_block(start: int) -> Block:
-        return Block.of(rows, slice(start, min(start + plan.rows_per_task, len(rows))))
+    @functools.lru_cache(read_ahead + 2)
+    def row_block(first: int) -> Block:
+        return Block.of(rows, slice(first, min(first + plan.rows_per_task, len(rows))))
 
     for lane_span, row_span in itertools.islice(plan, skipped, None):
         block, upcoming = row_block(row_span.start), None
-        if read_ahead and lane_span.start == plan.lanes_per_task and row_span.stop < len(rows):
-            upcoming = row_block(row_span.stop)
-        state = reduction.start(lane_span, row_span)
+        later = row_span.start + read_ahead * plan.rows_per_task
+        if read_ahead and lane_span.start == plan.lanes_per_task and later < len(rows):
+            upcoming = row_block(later)
+        state = start(lane_span, row_span)
         yield PairTask(lane_block(lane_span.start, lane_span.stop), block, state, upcoming)
 
 

@@ -1,6 +1,7 @@
 """From shapes to ordered tasks. Threads and memory play no part, so they cannot change a result."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,12 +14,14 @@ FORMAT_COSTS = {"int8": 0.6, "int16": 1.0, "float32": 3.0, "float64": 6.0}
 PAIR_OVERHEAD = 48
 # Packing a row costs about as much as pairing it with this many.
 PACKING_OVERHEAD = 128
-# A short pass has a few tasks for each core of a small machine, but none under a few milliseconds.
+# A short pass has up to this many tasks, which grow with it from a few milliseconds.
 WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
 # A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
 USUAL_TASK_WORK = 6e9
 # At this count tasks grow again, as far as their blocks allow. Most servers' core counts divide it.
 TASKS_FOR_A_SERVER = 384
+# In a pass of more than twice this many tasks, the last are cut in three, so that threads end together.
+LAST_TASKS = 32
 ROW_BLOCK_BYTES, LANE_BLOCK_BYTES = 2**24, 2**23
 MOST_ROWS, MOST_LANES = 2**15, 2**14
 # Whole tiles on every processor.
@@ -34,6 +37,19 @@ class Plan:
     pairs: Pairs
 
     def __iter__(self) -> Iterator[tuple[slice, slice]]:
+        last: deque[tuple[slice, slice]] = deque()
+        is_long = False
+        for number, task in enumerate(self._whole_tasks()):
+            last.append(task)
+            is_long = number >= 2 * LAST_TASKS
+            if len(last) > LAST_TASKS:
+                yield last.popleft()
+        size = LANE_STEP * math.ceil(self.lanes_per_task / (3 if is_long else 1) / LANE_STEP)
+        for lanes, rows in last:
+            for start in range(lanes.start, lanes.stop, size):
+                yield slice(start, min(start + size, lanes.stop)), rows
+
+    def _whole_tasks(self) -> Iterator[tuple[slice, slice]]:
         """One block of rows meets all the lanes before the next is read, so the rows are read once."""
         if self.pairs == Pairs.UNORDERED:
             # The diagonal first, which gives a screen a reach for every row.
@@ -76,7 +92,8 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     cost = FORMAT_COSTS[format.name]
     # The shortest pass that is worth threads makes two tasks. Short screens cost more than their products.
     least, usual = LEAST_TASK_WORK / 2 / max(cost, 1), USUAL_TASK_WORK / cost
-    wanted = min(max(total / WANTED_TASKS, least), max(total / TASKS_FOR_A_SERVER, usual))
+    count = 2 * min(max(round(math.sqrt(total / least) / 1.4), 1), WANTED_TASKS // 2)
+    wanted = min(max(total / count, least), max(total / TASKS_FOR_A_SERVER, usual))
     if pairs == Pairs.UNORDERED:
         side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
         return Plan(lanes, rows, side, side, pairs)

@@ -12,7 +12,7 @@ from fastgm.engine.pairs.block_cache import BlockCache
 from fastgm.engine.pairs.passes import WORKSPACE_BYTES, Block, PairTask, check_format, run_pass, run_plan
 from fastgm.engine.pairs.plan import Plan, blocks
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import TASKS_PER_THREAD, stop_flag
+from fastgm.engine.tasks.runner import TASKS_PER_THREAD, mapped, stop_flag
 from fastgm.reductions.base import Reduction, findings, opened
 from fastgm.reductions.pruned_sweep import pruned_sweep
 from fastgm.tiles.projection import LEAF, Projected, Projection
@@ -24,8 +24,8 @@ BLOCK_ROWS, BLOCK_ROWS_ON_A_CLUSTER = 64 * LEAF, 192 * LEAF
 # Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
 FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
 STATE_BYTES = 2**23
-# Blocks shrink until each thread has this many tasks, but no further than this.
-TASKS_FOR_A_THREAD, FEWEST_SHARED_ROWS = 5, 16 * LEAF
+# Blocks shrink until every thread has this many tasks, but no further than this.
+FEWEST_ROUNDS, FEWEST_SHARED_ROWS = 2, 32 * LEAF
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,14 @@ class PrunedSweeper:
         )
         return findings(state)
 
+    def prepare_ahead(self, plan: Plan, lanes: Rows, rows: Rows, task_bytes: int) -> None:
+        """All the blocks at once, if they fit. Otherwise the first tasks would wait for them in turn."""
+        wanted = [("lanes", Block.of(lanes, span)) for span in blocks(len(lanes), plan.lanes_per_task)]
+        if self.pairs == Pairs.ALL:
+            wanted += [("rows", Block.of(rows, span)) for span in blocks(len(rows), plan.rows_per_task)]
+        if len(wanted) <= self.cache.budget:
+            mapped(lambda each: self._prepared(*each), wanted, label="projecting", task_bytes=task_bytes)
+
     def _prepared(self, side: str, block: Block) -> Projected:
         start = block.span.start
         return self.cache.get((side, start), lambda: self.projection.prepare(block.rows, start), lambda _: 1)
@@ -95,17 +103,16 @@ def run_screen(
     packed_bytes = (width + 2 * axis_count) * projection.packing.format.dtype.itemsize + 80
     stored_bytes = width * max(lanes.dtype.itemsize, rows.dtype.itemsize)
     size = BLOCK_ROWS_ON_A_CLUSTER if current.client is not None and is_exact else BLOCK_ROWS
-    is_viewed = current.client is None and _is_viewed(lanes, size) and _is_viewed(rows, size)
-    row_bytes = packed_bytes + stored_bytes * (not is_viewed)
+    are_views = current.client is None and is_viewed(lanes, size) and is_viewed(rows, size)
+    row_bytes = packed_bytes + stored_bytes * (not are_views)
     # A sum's bits, and a checkpoint's count of tasks, depend on the plan.
     is_free = is_exact and current.checkpoint is None
     size = min(
         size, budget // (6 * row_bytes) if is_free else FIXED_BLOCK_BYTES // (packed_bytes + stored_bytes)
     )
-    if is_free and current.client is None:
-        share = len(lanes) * len(rows) // (2 if pairs == Pairs.UNORDERED else 1) // current.thread_count
-        size = min(size, max(math.isqrt(share // TASKS_FOR_A_THREAD), FEWEST_SHARED_ROWS))
     size = max(min(size, STATE_BYTES // max(lane_bytes, 1)), LEAF)
+    if is_free and current.client is None:
+        size = _for_whole_rounds(size, len(lanes), len(rows), pairs, current.thread_count)
     cached = budget // (size * row_bytes)
     # The cache also holds the block of rows in use, and the next.
     group = FIXED_GROUP if current.checkpoint else max(cached - 3, 1)
@@ -114,14 +121,29 @@ def run_screen(
     task_bytes = size * (packed_bytes + 8 * axis_count + 2 * TASKS_PER_THREAD * max(lane_bytes, 96))
     task_bytes += WORKSPACE_BYTES + size * row_bytes * (2 if cached < 4 else 1)
     sweeper = PrunedSweeper(projection, pairs, BlockCache(cached))
+    if current.client is None and current.checkpoint is None:
+        sweeper.prepare_ahead(plan, lanes, rows, task_bytes)
     run_plan(sweeper, plan, reduction, lanes, rows, label=label, task_bytes=task_bytes, uses_blas=True)
+
+
+def _for_whole_rounds(size: int, lanes: int, rows: int, pairs: Pairs, threads: int) -> int:
+    """The smallest block that needs no more rounds of tasks than `size` does, so that the last is full."""
+
+    def task_count(size: int) -> int:
+        across, down = -(-lanes // size), -(-rows // size)
+        return across * (across + 1) // 2 if pairs == Pairs.UNORDERED else across * down
+
+    most = threads * max(-(-task_count(size) // threads), FEWEST_ROUNDS)
+    while size - LEAF >= FEWEST_SHARED_ROWS and task_count(size - LEAF) <= most:
+        size -= LEAF
+    return size
 
 
 def _even(count: int, most: int) -> int:
     return LEAF * math.ceil(count / math.ceil(count / most) / LEAF)
 
 
-def _is_viewed(rows: Rows, size: int) -> bool:
+def is_viewed(rows: Rows, size: int) -> bool:
     """Whether a typical block is a view of the user's array or of a mapped file, and so takes no memory."""
     block = rows.section(len(rows) // 2, min(len(rows) // 2 + size, len(rows)))
     root = values = block.read(0, len(block))

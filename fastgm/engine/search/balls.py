@@ -81,7 +81,7 @@ def _count(
             count_in_trees(first, of_first, second, of_second)
             return
         packing = pilot.coarsest_for_balls(*radii)
-        projection = choose_projection(packing, first, second, Pairs.ALL, pilot, reach_of)
+        projection = choose_projection(packing, first, second, Pairs.ALL, pilot, reach_of, axes_of=first)
     reduction = BallCounts(packing, of_first, of_second)
     run_screen(reduction, projection, first, second, label="ball counts", is_exact=True)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,16 +11,18 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
+from fastgm.engine.pairs.passes import sweep_here
 from fastgm.engine.pairs.pilot import Pilot
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
+from fastgm.engine.search.cells import reach_in_cells, suits_cells
 from fastgm.engine.search.copies import stand_ins
-from fastgm.engine.search.pruning import choose_projection
+from fastgm.engine.search.pruning import choose_projection, could_prune
 from fastgm.engine.search.short_sides import MOST_SCANNED_QUERIES, from_shortlists, scan_rows, suits_shortlist
 from fastgm.engine.search.tree import nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import one_pool, run_tasks
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, sort_heaps
@@ -76,8 +79,29 @@ class Search:
         return self.pilot.coarsest_screen(self.pilot.kth_smallest(self.k / len(self.rows)))
 
     @cached_property
+    def suits_cells(self) -> bool:
+        return (
+            self.k <= MOST_PLAIN_K
+            and could_prune(self.packing, self.queries, self.rows, self.pairs, self.pilot)
+            and suits_cells(self.queries, self.data)
+        )
+
+    @cached_property
+    def cell_reach(self) -> np.ndarray:
+        def kth_nearest(queries: Rows, data: Rows | None) -> np.ndarray:
+            found = empty_heaps(len(queries), self.k)
+            reduction = Nearest(self.packing, found, None if data else found, skip_copies=self.skip_copies)
+            sweep_here(reduction, queries, data or queries, self.pairs)
+            # The top of a heap is its largest.
+            return found.values[:, 0]
+
+        return reach_in_cells(self.queries, self.data, self.k, self.frame, kth_nearest)
+
+    @cached_property
     def projection(self) -> Projection | None:
         def reach_of(lanes: np.ndarray, _: np.ndarray) -> np.ndarray:
+            if self.suits_cells:
+                return self.cell_reach[lanes]
             trial = replace(self, queries=self.queries.select(lanes), k=self.k + (self.data is None))
             return _typical_reach(trial, self.rows)
 
@@ -99,7 +123,9 @@ def find_nearest(
     distances are infinite.
     """
     require_room(len(queries), k)
-    return _run(Search(queries, data, k, skip_copies, standalone))
+    search = Search(queries, data, k, skip_copies, standalone)
+    with nullcontext() if is_small(len(queries), len(search.rows), queries.width) else one_pool():
+        return _run(search)
 
 
 def require_room(queries: int, k: int) -> None:
@@ -233,6 +259,9 @@ STRATEGIES = {
     "tree": Strategy(
         lambda s: suits_tree(s.queries, s.rows, s.k) and s.pilot.has_contrast(),
         lambda s: nearest_in_tree(s.queries, s.data, s.k, skip_copies=s.skip_copies),
+    ),
+    "reach from cells": Strategy(
+        lambda s: s.suits_cells, lambda s: sweep_nearest(s, s.packing, s.projection, s.cell_reach[:, None])
     ),
     "as two sets": Strategy(_suits_two_sets, _as_two_sets),
     "guessed reach": Strategy(_suits_guess, _from_guessed_reach),

@@ -1,23 +1,21 @@
 """Decides from a sample whether a screen should run on principal axes, and on how many."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from fastgm.data import ArrayRows, Rows, concatenate
-from fastgm.data.sampling import sample, sample_indices
+from fastgm.data import ArrayRows, Rows
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.pairs.axes import PrincipalAxes
 from fastgm.engine.pairs.pilot import Pilot
-from fastgm.engine.pairs.plan import PAIR_OVERHEAD, blocks
+from fastgm.engine.pairs.plan import PAIR_OVERHEAD
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.blas import serial_blas
-from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import run_tasks, together
-from fastgm.tiles.formats import FLOAT32
+from fastgm.engine.tasks.runner import together
 from fastgm.tiles.packing import Packing
-from fastgm.tiles.projection import REACH_GROWTH, SPLIT, Projection
+from fastgm.tiles.projection import REACH_GROWTH, SPLIT, Projection, project
 from fastgm.tiles.sweep import Pairs
 
 # Smaller passes would end before the axes were found.
@@ -25,8 +23,6 @@ FEWEST_PAIRS, LEAST_WORK, FEWEST_ROWS, FEWEST_FEATURES = 4e8, 2e11, 2000, 64
 # Wider rows leave too small a sample for the axes, and too large a rounding error in the projection.
 MOST_FEATURES = 2**13
 AXIS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
-MOST_AXES = 512
-MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES = 6144, 2**23
 TRIAL_LANES, TRIAL_ROWS = 192, 2048
 # Costs, in a tile's multiply-adds. A pair of heads costs HEAD_OVERHEAD beyond its axes. Finishing a pair by
 # itself, and preparing a row, cost a fixed amount and an amount for each feature.
@@ -49,32 +45,46 @@ def is_long(lanes: Rows, rows: Rows, pairs: Pairs = Pairs.ALL) -> bool:
     )
 
 
-def choose_projection(
-    packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, pilot: Pilot, reach_of: ReachOf
-) -> Projection | None:
-    """The projection that makes a screen cheapest, or None if a plain pass is about as quick."""
+def could_prune(packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, pilot: Pilot) -> bool:
+    """Whether it is worth finding the axes."""
     if not (packing.format.largest and is_long(lanes, rows, pairs)):
-        return None
+        return False
     # With equal variance in every direction, squared distances have a relative spread of sqrt(1.5 / width).
     low, middle, high = np.quantile(pilot.squared, [0.16, 0.5, 0.84], axis=0)
-    if np.mean((high - low) / 2 > middle * math.sqrt(2.5 / rows.width)) < 0.5:
+    return bool(np.mean((high - low) / 2 > middle * math.sqrt(2.5 / rows.width)) >= 0.5)
+
+
+def choose_projection(
+    packing: Packing,
+    lanes: Rows,
+    rows: Rows,
+    pairs: Pairs,
+    pilot: Pilot,
+    reach_of: ReachOf,
+    *,
+    axes_of: Rows | None = None,
+) -> Projection | None:
+    """The projection that makes a screen cheapest, or None if a plain pass is about as quick.
+
+    It is on the axes of `rows`, or of `axes_of`. A set with a store keeps them for its other passes.
+    """
+    if not could_prune(packing, lanes, rows, pairs, pilot):
         return None
     with serial_blas(), settings.using(replace(settings.current(), client=None, checkpoint=None)):
-        return _cheapest(packing, lanes, rows, pairs, reach_of)
+        return _cheapest(packing, lanes, rows, pairs, reach_of, axes_of or rows)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _cheapest(
-    packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, reach_of: ReachOf
+    packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, reach_of: ReachOf, axes_of: Rows
 ) -> Projection | None:
     width, sides = rows.width, 2 if pairs == Pairs.UNORDERED else 1
     picked = sample_indices(len(lanes), TRIAL_LANES, seed=2), sample_indices(len(rows), TRIAL_ROWS, seed=3)
-    sets = [rows] if lanes is rows else [lanes, rows]
-    axes, reach = together(lambda: _principal_axes(packing, sets), lambda: reach_of(*picked))
+    (axes,), reach = together(lambda: axes_of.work(PrincipalAxes()), lambda: reach_of(*picked))
     limits = np.float32(reach * packing.unit * packing.unit * REACH_GROWTH)
-    trial = Projection(packing, axes)
     lane_heads, row_heads = (
-        trial.heads(side.select(own))[0] for side, own in zip((lanes, rows), picked, strict=True)
+        project(side.select(own), packing.frame, axes)[0]
+        for side, own in zip((lanes, rows), picked, strict=True)
     )
     rows_per_pair = (len(lanes) + len(rows)) / (len(lanes) * len(rows))
     squared, used, costs = np.zeros((len(row_heads), len(lane_heads)), np.float32), 0, {}
@@ -100,33 +110,3 @@ def _cheapest(
     # No vector is lengthened by more than this, by Gershgorin's theorem.
     stretch = math.sqrt(np.abs(axes.T @ axes).sum(axis=1).max())
     return Projection(packing, np.ascontiguousarray(axes / (stretch * (1 + 1e-5)), np.float32))
-
-
-def _principal_axes(packing: Packing, sets: list[Rows]) -> np.ndarray:
-    """Of a sample of all the sets, as [feature, axis], with the most variance first."""
-    size = min(MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES // sets[0].width) // len(sets)
-    packed = Packing(FLOAT32, packing.frame).rows(
-        concatenate([sample(rows, size) for rows in sets], "sample")
-    )
-    points = packed.values[: packed.size]
-    # Long rows are shortened, so that outliers do not claim the axes.
-    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
-    points /= np.maximum(lengths, max(np.median(lengths), 1e-15))[:, None]
-    points -= points.mean(axis=0)
-    basis = None
-    if points.shape[1] > 1.6 * MOST_AXES:
-        # One step of subspace iteration, from some of the rows, leaves a smaller eigenproblem.
-        start = points[sample_indices(len(points), MOST_AXES)]
-        basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
-        points = matrix_product(points, basis)
-    scatters: list[np.ndarray] = []
-    parts = [points[span] for span in blocks(len(points), MOST_AXES)]
-    run_tasks(
-        lambda part: part.T @ part,
-        parts,
-        lambda _, found: scatters.append(found),
-        label="finding axes",
-        total=len(parts),
-    )
-    vectors = np.linalg.eigh(functools.reduce(np.add, scatters))[1][:, ::-1][:, : AXIS_COUNTS[-1]]
-    return np.ascontiguousarray(vectors if basis is None else basis @ vectors)

@@ -7,7 +7,7 @@ import itertools
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any, TypeVar
 
@@ -89,6 +89,24 @@ def run_tasks(
                 del task, outcome
 
 
+def mapped(
+    function: Callable[[Task], Outcome], tasks: Sequence[Task], *, label: str, task_bytes: int = 0
+) -> list[Outcome]:
+    """`run_tasks`, with the outcomes as a list."""
+    found: list[Outcome] = []
+    options: dict[str, Any] = {"label": label, "total": len(tasks), "task_bytes": task_bytes}
+    run_tasks(function, tasks, lambda _, outcome: found.append(outcome), **options)
+    return found
+
+
+def in_blocks(
+    function: Callable[[slice], Outcome], count: int, size: int, *, label: str, task_bytes: int = 0
+) -> list[Outcome]:
+    """`mapped` over the slices of `size` that cover `count` items."""
+    spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    return mapped(function, spans, label=label, task_bytes=task_bytes)
+
+
 def together(*jobs: Callable[[], Any], work: float = math.inf) -> list[Any]:
     """Call independent functions at once, and return their results in order.
 
@@ -164,6 +182,19 @@ def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def once(job: Callable[[], Outcome]) -> Callable[[], Outcome]:
+    """For a result that several jobs need: the first to ask computes it, and the others wait."""
+    lock, results = threading.Lock(), list[Outcome]()
+
+    def result() -> Outcome:
+        with holding(lock):
+            if not results:
+                results.append(job())
+        return results[0]
+
+    return result
 
 
 def _cluster() -> Any:

@@ -33,9 +33,12 @@ class Counted(NamedTuple):
 
 
 def random_tags(count: int) -> np.ndarray:
-    """Random high bits, so that equal sums mean equal sets, and a coin that splits the rows in two."""
+    """Random high bits, so that equal sums mean equal sets, and a coin that splits the rows in two.
+
+    They ascend, so that a tag's row can be looked up.
+    """
     draws = np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
-    return draws >> COIN_BITS << COIN_BITS | draws & 1
+    return np.sort(draws >> COIN_BITS << COIN_BITS | draws & 1)
 
 
 def coin_balance(counts: np.ndarray, tag_sums: np.ndarray) -> np.ndarray:
@@ -56,7 +59,7 @@ def recall_influence(real: Counted, generated: Counted) -> Influence:
 
 def coverage_influence(real: Counted, generated: Counted) -> Influence:
     n, alone = len(real.tags), real.members == 1
-    effects = np.bincount(_tagged(generated.tags, real.member_tags[alone]), minlength=len(generated.tags))
+    effects = np.bincount(generated.tags.searchsorted(real.member_tags[alone]), minlength=len(generated.tags))
     # A ball with one member loses it to a new neighbour one time in k. Both rows have a half in that.
     uncovering = (alone - _net_of_shrinking(1.0 * alone, real.neighbors)) / 2
     variance = (_shared_set_pairs(real.members, real.member_tags) + LEAST_COUNT_VARIANCE) / n**2
@@ -81,7 +84,7 @@ def density_influence(
 def _ball_effects(centres: Counted, rows: Counted) -> tuple[np.ndarray, float, float]:
     """For the share of `rows` in some ball: each centre's effect, its noise, and the centres' variance."""
     count, alone = len(rows.tags), rows.holders == 1
-    owners = _tagged(centres.tags, rows.holder_tags[alone])
+    owners = centres.tags.searchsorted(rows.holder_tags[alone])
     held, balance = (
         np.bincount(owners, weights, len(centres.tags)) / count
         for weights in (None, coin_balance(np.ones(len(owners)), rows.tags[alone]))
@@ -115,9 +118,3 @@ def _shared_set_pairs(counts: np.ndarray, tag_sums: np.ndarray) -> float:
         alike = np.unique(tag_sums[counts == size], return_counts=True)[1]
         total += weight * float((alike * (alike - 1)).sum())
     return max(total, 0.0)
-
-
-def _tagged(tags: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The rows that have the wanted tags."""
-    order = np.argsort(tags, kind="stable")
-    return order[np.searchsorted(tags[order], wanted)]

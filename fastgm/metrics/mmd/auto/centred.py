@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.sampling import sample, sample_indices
+from fastgm.data.sampling import sample_indices
+from fastgm.engine.pairs.axes import kd_order, leading_coordinates
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
-from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.products import matrix_product
 from fastgm.engine.tasks.runner import run_tasks, together
 from fastgm.metrics.blocks import block_rows, product_block_rows
 from fastgm.metrics.moments.accumulator import moments_of
 from fastgm.tiles.centring import centred_block
 from fastgm.tiles.frame import Frame
-from fastgm.tiles.kd_order import split_at_medians
 
 CENTRE_ROWS = 512
 # A row is far beyond this multiple of the length that nine rows in ten stay under. At most this share is.
@@ -27,8 +26,8 @@ FAR_LENGTH, MOST_FAR_SHARE = 2.0, 0.02
 # With fewer, row effects would absorb the residuals, on which the standard error rests.
 FEWEST_FAR_ROWS = 16
 PANEL_COLUMNS = 128
-# Rows are put in order along this many principal axes, down to groups of about this many.
-ORDERING_AXES, LEAF_ROWS = 16, 8
+# Rows are put in order down to groups of about this many.
+LEAF_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -74,16 +73,11 @@ class CentredSet:
 
     def close_order(self) -> np.ndarray:
         """An order of the rows in which alike ones are adjacent."""
-        few = centred(sample(self.rows, CENTRE_ROWS), self.frame)
-        axes = few[:ORDERING_AXES].T
-        with serial_blas():
-            for _ in range(4):
-                axes = np.linalg.qr(few.T @ (few @ axes))[0]
-        points = self.each_block(functools.partial(_coordinates, axes), self.lengths, label="MMD strata")
-        count = len(self.rows)
-        levels = (count // LEAF_ROWS).bit_length() - 1
-        order = split_at_medians(np.concatenate(points), np.arange(count + -count % 2**levels), levels)
-        return order[order < count]
+        points = np.column_stack(
+            [leading_coordinates(self.rows, self.frame), self.lengths.astype(np.float32)]
+        )
+        order = kd_order(points, (len(points) // LEAF_ROWS).bit_length() - 1)
+        return order[order < len(points)]
 
     def each_block(
         self, function: Callable[..., Any], *columns: np.ndarray, label: str, into: np.ndarray | None = None
@@ -155,10 +149,6 @@ def _add(total: np.ndarray, part: np.ndarray) -> None:
 def _scatter(block: np.ndarray, factors: np.ndarray) -> np.ndarray:
     block *= factors[:, None]
     return block.T @ block
-
-
-def _coordinates(axes: np.ndarray, block: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.column_stack([block @ axes, lengths]).astype(np.float32)
 
 
 def _quadratic_forms(upper: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -1,0 +1,91 @@
+"""The directions in which a set varies most, from a sample, and an order in which close rows are adjacent."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgm.data import Rows
+from fastgm.data.sampling import sample, sample_indices
+from fastgm.data.work import Work
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.survey import choose_frame
+from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import in_blocks, mapped
+from fastgm.tiles.formats import FLOAT32
+from fastgm.tiles.frame import Frame
+from fastgm.tiles.kd_order import split_at_medians
+from fastgm.tiles.packing import Packing
+from fastgm.tiles.projection import ORDERING_AXES, project
+
+MOST_AXES, LARGEST_EIGENPROBLEM = 384, 512
+MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES = 6144, 2**23
+# A few rounds of subspace iteration on this many rows give axes that are good enough to order rows by.
+ROUGH_ROWS, ROUGH_ROUNDS = 512, 4
+ENTRIES_PER_TASK, POINTS_PER_TASK = 2**22, 2**15
+
+
+class Axes(NamedTuple):
+    # float32, as [feature, axis], with the most variance first.
+    vectors: np.ndarray
+
+
+class PrincipalAxes(Work[Axes]):
+    name, version, result = "principal axes", 1, Axes
+
+    @serial_blas()
+    def compute(self, rows: Rows) -> Axes:
+        size = min(MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES // rows.width)
+        points, basis = _sampled_points(rows, size, choose_frame(rows)), None
+        if points.shape[1] > 1.6 * LARGEST_EIGENPROBLEM:
+            # One step of subspace iteration, from some of the rows, leaves a smaller eigenproblem.
+            start = points[sample_indices(len(points), LARGEST_EIGENPROBLEM)]
+            basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
+            points = matrix_product(points, basis)
+        parts = [points[span] for span in blocks(len(points), 2 * LARGEST_EIGENPROBLEM)]
+        scatters = mapped(lambda part: part.T @ part, parts, label="finding axes")
+        vectors = np.linalg.eigh(functools.reduce(np.add, scatters))[1][:, ::-1][:, :MOST_AXES]
+        return Axes(np.ascontiguousarray(vectors if basis is None else matrix_product(basis, vectors)))
+
+
+def leading_coordinates(rows: Rows, frame: Frame) -> np.ndarray:
+    """Of every row, on about the leading principal axes: float32, in the frame's unit."""
+    with serial_blas():
+        few = _sampled_points(rows, ROUGH_ROWS, frame)
+        axes = few[:ORDERING_AXES].T
+        for _ in range(ROUGH_ROUNDS):
+            axes = np.linalg.qr(few.T @ (few @ axes))[0]
+    points = np.empty((len(rows), axes.shape[1]), np.float32)
+
+    def fill(span: slice) -> None:
+        points[span] = project(rows.section(span.start, span.stop), frame, axes)[0]
+
+    in_blocks(fill, len(rows), max(ENTRIES_PER_TASK // rows.width, 1), label=f"ordering {rows.name}")
+    return points
+
+
+def kd_order(points: np.ndarray, levels: int) -> np.ndarray:
+    """The leaves of a balanced k-d tree, as [leaf, place]. Numbers beyond the last point are padding."""
+    order, level = np.arange(len(points) + -len(points) % 2**levels), 0
+    while level < levels:
+        # One level at a time while the nodes are large, and then whole subtrees.
+        size = len(order) >> level
+        step = 1 if size > POINTS_PER_TASK else levels - level
+
+        def split(span: slice, step: int = step) -> None:
+            order[span] = split_at_medians(points, order[span], step)
+
+        in_blocks(split, len(order), size, label="ordering rows")
+        level += step
+    return order.reshape(2**levels, -1)
+
+
+def _sampled_points(rows: Rows, size: int, frame: Frame) -> np.ndarray:
+    packed = Packing(FLOAT32, frame).rows(sample(rows, size))
+    points = packed.values[: packed.size]
+    # Long rows are shortened, so that outliers do not claim the axes.
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    points /= np.maximum(lengths, max(np.median(lengths), 1e-15))[:, None]
+    points -= points.mean(axis=0)
+    return points
