@@ -38,6 +38,14 @@ class Decoding(_ImageFolder):
         gm.extract_features(self.folder / "images", lambda batch: batch[:, 0, 0])
 
 
+class Listing(_ImageFolder):
+    def time_pixels(self):
+        gm.extract_features(self.folder / "images", "raw")
+
+    def time_list_of_paths(self):
+        gm.extract_features(sorted((self.folder / "images").iterdir()), lambda batch: batch[:, 0, 0])
+
+
 class Dinov2(_ImageFolder):
     images = 200
 

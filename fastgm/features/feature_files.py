@@ -15,7 +15,7 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.data.fingerprints import byte_blocks
 from fastgm.data.readers.image_sets import holds_images
-from fastgm.data.readers.paths import find_files, is_path, is_paths
+from fastgm.data.readers.paths import find_files, is_paths
 from fastgm.data.reading import reading
 from fastgm.errors import InputError
 from fastgm.features.base import Recipe
@@ -43,7 +43,7 @@ def read_record(source: Any) -> Record | None:
     paths = []
     if is_paths(source):
         with suppress(InputError):  # It is for whoever reads the samples to say what is wrong.
-            files = [] if is_path(source) and holds_images(source) else find_files(source)
+            files = [] if holds_images(source) else find_files(source)
             paths = [path for path, _ in files if path.suffix.lower() == ".npy"]
     records = {path: record for path in paths if (record := record_of(path))}
     if not records:

@@ -38,7 +38,8 @@ class RowItems(Items):
     @classmethod
     def open(cls, source: Any, name: str, widths: Iterable[int] = ()) -> "RowItems":
         """`widths` are those of the other sets, which tell a list of batches from a list of samples."""
-        moments, rows = None if _is_image_path(source) else ready_moments(source, name), None
+        # A search for stored moments would list and sort a whole folder of images.
+        moments, rows = None if holds_images(source) else ready_moments(source, name), None
         if moments is None:
             rows = as_rows(source, name, widths=widths)
         elif is_path(source):
@@ -126,7 +127,7 @@ class RawEncoder(Encoder):
             are_plain = {image.mode for image in source} in ({"L"}, {"RGB"}, {"RGBA"}, {"I;16"}, {"F"})
             images = source if are_plain else [as_displayed(image, name) for image in source]
             source = to_array([np.asarray(image) for image in images], name)
-        if not _is_image_path(source):
+        if not holds_images(source):
             refuse_images_beside_moments(source)
         items = RowItems.open(source, name, self._widths)
         self._widths = self._widths or [items.width]
@@ -144,8 +145,3 @@ class RawEncoder(Encoder):
 
     def encode(self, items: RowItems) -> Rows:
         return items.rows
-
-
-def _is_image_path(source: Any) -> bool:
-    """Each search for stored moments would list and sort the whole folder."""
-    return is_path(source) and holds_images(source)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +51,15 @@ def find_images(source: Any) -> list[ImageFile]:
 
 
 def holds_images(source: Any) -> bool:
-    """Whether `find_images` would find any. It opens no file, and stops at a folder's first image."""
+    """Whether `source` is for `find_images`. It opens no file, and stops at a folder's first image."""
     if is_path(source) and os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112
         with reading(folder):
             files = () if _holds_other_data(Path(folder)) else _walk(Path(folder), ())
             return any(_is_image(path.name) or is_archive(path) for path in files)
+    # Names and patterns of images say so themselves, unless what looks like one follows a colon.
+    texts = list(map(os.fsdecode, _paths_in(source)))
+    if texts and all(_is_image(text) and ":" not in text[2:] for text in texts):
+        return True
     return bool(_located(source))
 
 
@@ -81,10 +85,14 @@ def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
     return None if all(map(SHARD_FOLDER.fullmatch, set(labels))) else np.array(labels)
 
 
+def _paths_in(source: Any) -> Sequence[Any]:
+    return [source] if is_path(source) else source if is_paths(source) else []
+
+
 def _located(source: Any) -> list[tuple[str, str | None, list[Path]]]:
     """For each path: its location, the folder to take from inside its archives, and its files."""
     found = []
-    for text in map(os.fsdecode, [source] if is_path(source) else source if is_paths(source) else []):
+    for text in map(os.fsdecode, _paths_in(source)):
         with reading(text):
             location, inner = split_selector(text)
             if not (paths := _files_at(location)) or (inner and _is_image(paths[0].name)):
