@@ -4,10 +4,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.pitfalls import parzen_convergence
+from fastgm.pitfalls.models import normal_rows
 from fastgm.pitfalls.inputs import textures
 
 
@@ -115,3 +117,16 @@ def test_figure_2_on_cifar(real_data):
 def test_table_1_on_mnist(real_data):
     table = first_table("parzen-kmeans", data=real_data / "mnist.npz")
     assert column(table, "Parzen, nats") == pytest.approx([243, 313], abs=6)
+
+
+def test_normal_rows_are_independent_normal_draws_on_any_threads():
+    stds = np.array([1, 3, 0.1], np.float32)
+    rows = normal_rows(400_001, stds, np.random.default_rng(0))
+    with gm.config(threads=1):
+        np.testing.assert_array_equal(normal_rows(400_001, stds, np.random.default_rng(0)), rows)
+    assert rows.shape == (400_001, 3)
+    assert stats.kstest((rows / stds).ravel(), "norm").pvalue > 0.01
+    # Rows that are half the count apart share their random numbers.
+    twins = np.hstack([rows[:200_000], rows[200_001:]])
+    for values in (twins, twins**2):
+        np.testing.assert_allclose(np.corrcoef(values.T), np.eye(6), atol=0.01)

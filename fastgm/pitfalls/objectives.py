@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastgm as gm
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.metrics.likelihood.mixture_density import Mixture
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset
@@ -41,6 +42,8 @@ class Target:
     means: np.ndarray
     stds: np.ndarray
 
+    # BLAS's threads would only wait for each other, over the optimiser's tiny matrices.
+    @serial_blas()
     def fit(self, objective: str) -> Any:
         heights = self.weights / (2 * math.pi * self.stds.prod(axis=1))
         density = Mixture(self.means, np.eye(2) / self.stds[:, None], np.log(heights))

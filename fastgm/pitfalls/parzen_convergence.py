@@ -1,6 +1,7 @@
 """A Parzen estimate stays far below the true likelihood at any feasible size (the paper's Figure 3)."""
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +11,8 @@ import fastgm as gm
 from fastgm.pitfalls.charts import lines
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset, textures
-from fastgm.pitfalls.models import log_normal
+from fastgm.pitfalls.models import log_normal, normal_rows
+from fastgm.results import mean_and_stderr
 
 PATCH_SIZE, PATCHES = 6, 50_000
 TEST_ROWS, VALIDATION_ROWS, BLOCK_ROWS = 1000, 300, 100_000
@@ -33,24 +35,17 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
     validation = (fitted[:VALIDATION_ROWS] - mean) @ axes
     truth = float(log_normal(test, stds.astype(np.float64)).mean())
 
-    def draw(count: int) -> np.ndarray:
-        rows = rng.standard_normal((count, len(stds)), np.float32)
-        return np.multiply(rows, stds, out=rows)
-
     table: Table = {}
-    estimate: Any = None
+    sigma = math.nan
     for count in (10**power for power in range(1, 5 if quick else 8)):
         if count <= BLOCK_ROWS:
-            estimate = gm.parzen(draw(count), test, validation=validation)
+            estimate = gm.parzen(normal_rows(count, stds, rng), test, validation=validation)
+            sigma, per_sample = estimate.sigma, estimate.per_sample
         else:
-            blocks = (draw(BLOCK_ROWS) for _ in range(count // BLOCK_ROWS))
-            estimate = _streamed(blocks, test, validation, (estimate.sigma * NARROWINGS).tolist())
-        table[str(count)] = {
-            ESTIMATE: estimate.value,
-            "standard error": estimate.stderr,
-            "sigma": estimate.sigma,
-            TRUTH: truth,
-        }
+            blocks = (normal_rows(BLOCK_ROWS, stds, rng) for _ in range(count // BLOCK_ROWS))
+            sigma, per_sample = _streamed(blocks, test, validation, (sigma * NARROWINGS).tolist())
+        value, stderr = mean_and_stderr(per_sample)
+        table[str(count)] = {ESTIMATE: value, "standard error": stderr, "sigma": sigma, TRUTH: truth}
     return Finding(
         title="Parzen estimates converge too slowly",
         tables={"nats, by number of samples": table},
@@ -70,14 +65,13 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
 
 def _streamed(
     blocks: Iterable[np.ndarray], test: np.ndarray, validation: np.ndarray, sigmas: list[float]
-) -> Any:
-    """The estimate on `test` at the sigma that does best on `validation`."""
-    on_test: Any = gm.ParzenAccumulator(test, sigma=sigmas)
-    on_validation: Any = gm.ParzenAccumulator(validation, sigma=sigmas)
+) -> tuple[float, np.ndarray]:
+    """The sigma that does best on `validation`, and the log-likelihoods of `test` there."""
+    accumulator: Any = gm.ParzenAccumulator(np.concatenate([test, validation]), sigma=sigmas)
     for block in blocks:
-        on_test.update(block)
-        on_validation.update(block)
-    return on_test.compute()[int(np.argmax([estimate.value for estimate in on_validation.compute()]))]
+        accumulator.update(block)
+    best = max(accumulator.compute(), key=lambda estimate: estimate.per_sample[len(test) :].mean())
+    return best.sigma, best.per_sample[: len(test)]
 
 
 def _patches(images: np.ndarray, count: int, dequantize: bool, rng: np.random.Generator) -> np.ndarray:
