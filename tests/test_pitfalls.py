@@ -9,8 +9,8 @@ from scipy import stats
 import fastgm as gm
 from fastgm.cli import main
 from fastgm.pitfalls import parzen_convergence
-from fastgm.pitfalls.models import normal_rows
 from fastgm.pitfalls.inputs import textures
+from fastgm.pitfalls.models import normal_rows
 
 
 def first_table(name, **options):

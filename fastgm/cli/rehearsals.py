@@ -67,6 +67,7 @@ def screens(format: Format) -> None:
 
     (x, y), packing = _sides(), _packing(format)
     from_shortlists(x, y, 3, packing)
+    packing.rows(as_rows(X.astype(np.float64), "x"))
     projections: list[Projection | None] = [None]
     if format.largest:
         nearest(format, pruned=True)

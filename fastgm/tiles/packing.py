@@ -43,6 +43,14 @@ class Packed(NamedTuple):
     size: int
 
 
+class Integers(NamedTuple):
+    """What the compiled packers need to know of a `Packing`."""
+
+    largest: int
+    lane_bias: int
+    distances: bool
+
+
 @dataclass(frozen=True)
 class Packing:
     """Everything that decides a row's packed value. Both sides of a pass share one."""
@@ -62,7 +70,7 @@ class Packing:
     def slack(self) -> float:
         """A factor that covers the rounding of a float sum of squares, and of comparing with it."""
         terms = 0 if self.format.largest else len(self.frame.centre)
-        return 1 + (terms + 16) * float(np.finfo(self.format.tile_dtype).eps)
+        return 1 + (terms + 16) * (2.0**-52 if self.format == FLOAT64 else 2.0**-23)
 
     def rows(self, block: Rows, start: int = 0) -> Packed:
         return self._pack(block, start, len(block) + GROUP)
@@ -74,7 +82,7 @@ class Packing:
         panels[...] = words.reshape(-1, WIDTH, words.shape[1]).transpose(0, 2, 1)
         if self.format.lane_bias:
             panels.view(np.uint8)[...] += self.format.lane_bias
-        if self.distances:
+        if self.distances and self.format.largest:
             packed.scales[:] *= -2
         return packed._replace(values=panels.reshape(words.shape).view(self.format.dtype))
 
@@ -94,26 +102,16 @@ class Packing:
             start=start,
             size=count,
         )
-        centre, done = self.frame.centre, 0
-        if self._rounds_in_float32(packed.stored):
-            singles = centre.astype(np.float32)
-            done = _round_rows_in_float32(
-                packed, singles, self.frame.unit, self.format.largest, np.empty_like(singles)
-            )
-        bad_row = _pack_rows(packed, done, self.frame, self.format.largest, np.empty_like(centre))
-        if bad_row >= 0:
-            block.refuse(bad_row)
-        packed.corrections[:] *= -self.format.lane_bias
-        if not self.distances:
-            packed.offsets[:] = 0
+        integers, done = Integers(self.format.largest, self.format.lane_bias, self.distances), 0
+        # Bytes are so coarse that float32 serves, if it holds the values exactly.
+        if dtype.itemsize == 1 and packed.stored.item_size <= 4 and block.width <= MOST_FLOAT32_WIDTH:
+            scratch = np.empty((2, len(self.frame.centre)), np.float32)
+            done = _round_rows_in_float32(packed, self.frame, integers, scratch)
+        if done < count:
+            bad_row = _pack_rows(packed, done, self.frame, integers, np.empty(len(self.frame.centre)))
+            if bad_row >= 0:
+                block.refuse(bad_row)
         return packed
-
-    def _rounds_in_float32(self, stored: Stored) -> bool:
-        """Bytes are so coarse that float32 serves, if it holds the values and the centre exactly."""
-        if self.format.dtype.itemsize > 1 or stored.item_size > 4 or stored.width > MOST_FLOAT32_WIDTH:
-            return False
-        with np.errstate(over="ignore"):
-            return np.array_equal(self.frame.centre.astype(np.float32), self.frame.centre)
 
 
 def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
@@ -154,7 +152,21 @@ def _measure_rows(stored: Stored, frame: Frame, centred: np.ndarray, lengths: np
 
 
 @inlined
-def _round_row(packed: Packed, row: int, centred: np.ndarray, length: float, multiplier: float) -> None:
+def _describe_row(
+    packed: Packed, row: int, integers: Integers, fitted: float, square: float, row_sum: float
+) -> float:
+    """From the sum of its integers and of their squares. Returns the scale as it is stored."""
+    packed.scales[row] = fitted
+    scale = np.float64(packed.scales[row])
+    packed.offsets[row] = scale * scale * square if integers.distances else 0.0
+    packed.corrections[row] = -integers.lane_bias * np.int64(row_sum)
+    return scale
+
+
+@inlined
+def _round_row(
+    packed: Packed, row: int, integers: Integers, centred: np.ndarray, length: float, multiplier: float
+) -> None:
     sums = squares = overlaps = like(centred, 0.0)
     for column in range(0, packed.stored.width, WIDTH):
         values = load(centred, column)
@@ -165,16 +177,13 @@ def _round_row(packed: Packed, row: int, centred: np.ndarray, length: float, mul
         overlaps += whole * values
     square, overlap = total(squares), total(overlaps)
     # The scale that brings the rounded row closest to the true one.
-    packed.scales[row] = overlap / max(square, 1.0)
-    scale = np.float64(packed.scales[row])
-    packed.offsets[row] = scale * scale * square
-    packed.corrections[row] = np.int64(total(sums))
+    scale = _describe_row(packed, row, integers, overlap / max(square, 1.0), square, total(sums))
     moved = math.sqrt(max(length * length - 2 * scale * overlap + scale * scale * square, 0.0))
     packed.errors[row] = moved + CANCELLATION * length + SHORTEST
 
 
 @compiled
-def _pack_rows(packed: Packed, first: int, frame: Frame, largest_integer: int, centred: np.ndarray) -> int:
+def _pack_rows(packed: Packed, first: int, frame: Frame, integers: Integers, centred: np.ndarray) -> int:
     """From row `first` on. Returns the first bad row, or -1."""
     for row in range(nonnegative(first), packed.size):
         prefetch_row(packed.stored, row + 8)
@@ -193,20 +202,26 @@ def _pack_rows(packed: Packed, first: int, frame: Frame, largest_integer: int, c
                 store(packed.values, (row, column), load(centred, column))
             packed.errors[row] = 2.0**-23 * length + SHORTEST
         else:
-            multiplier = min(largest_integer / peak, INTEGER_LENGTH / length)
+            multiplier = min(integers.largest / peak, INTEGER_LENGTH / length)
             if packed.values.itemsize == 2:
                 # Copies of a row are rounded differently, so that their errors average out in a sum.
                 multiplier *= 1 - 0.05 * ((packed.start + row) * 40503 & 0xFFFF) / 0x10000
-            _round_row(packed, row, centred, length, multiplier)
+            _round_row(packed, row, integers, centred, length, multiplier)
     return -1
 
 
 @compiled
-def _round_rows_in_float32(
-    packed: Packed, centre: np.ndarray, unit: float, largest_integer: int, centred: np.ndarray
-) -> int:
-    """In half the time of `_round_row`. Returns how many it did before one that is bad, huge or tiny."""
-    stored, last_byte = packed.stored, packed.stored.bytes.shape[1]
+def _round_rows_in_float32(packed: Packed, frame: Frame, integers: Integers, scratch: np.ndarray) -> int:
+    """In half the time of `_round_row`. Returns how many it did before one that is bad, huge or tiny.
+
+    It does none unless float32 holds the centre exactly.
+    """
+    stored, last_byte, unit = packed.stored, packed.stored.bytes.shape[1], frame.unit
+    centre, centred = scratch[0], scratch[1]
+    for column in range(0, stored.width, WIDTH):
+        store(centre, column, load(frame.centre, column))
+        if largest(magnitude(load(centre, column) - load(frame.centre, column))):
+            return 0
     for row in range(packed.size):
         peaks = like(centred, 0.0)
         for column in range(0, stored.width, WIDTH):
@@ -216,7 +231,7 @@ def _round_rows_in_float32(
         peak = largest(peaks)
         if not (1e-30 < peak < 1e30 and SHORTEST < peak * unit < LONGEST / stored.width):
             return row
-        multiplier = np.float32(largest_integer / peak)
+        multiplier = np.float32(integers.largest / peak)
         sums = squares = overlaps = residues = like(centred, 0.0)
         for column in range(0, stored.width, WIDTH):
             # Spread over the loop, so that fetching overlaps computing.
@@ -235,10 +250,7 @@ def _round_rows_in_float32(
         square, residual, step = total(like(_FLOAT64, squares)), total(residues), unit / multiplier
         if math.isnan(residual):
             return row
-        packed.scales[row] = step * (1 + total(overlaps) / square)
-        scale = np.float64(packed.scales[row])
-        packed.offsets[row] = scale * scale * square
-        packed.corrections[row] = np.int32(total(sums))
+        _describe_row(packed, row, integers, step * (1 + total(overlaps) / square), square, total(sums))
         # Fitting the scale only shortens the residue. The margins cover float32 and the true row's length.
         moved, length = 1.001 * step * math.sqrt(residual), 1.01 * step * math.sqrt(square)
         packed.errors[row] = moved + CANCELLATION * length + SHORTEST
