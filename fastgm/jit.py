@@ -17,6 +17,7 @@ import xxhash
 from numba.extending import overload
 
 import fastgm
+from fastgm.compiler.events import note_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,7 +42,6 @@ if _IS_CHECKED:
     from fastgm.compiler.records import take_records
 
     _OPTIONS["pipeline_class"], _INNER_OPTIONS["pipeline_class"] = EntryCompiler, InnerCompiler
-_announcements: list[Callable[[], None]] = []
 _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
 
 
@@ -104,16 +104,6 @@ def cache_folder() -> Path:
     return root / versions.hexdigest()[:16]
 
 
-@contextlib.contextmanager
-def on_compile(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once if anything has to be compiled inside the block."""
-    _announcements.append(announce)
-    try:
-        yield
-    finally:
-        _announcements.clear()
-
-
 @functools.cache
 def _imported_by(module: str) -> list[str]:
     """The compiled sources that a module names, or whose package it imports from."""
@@ -160,11 +150,11 @@ class _DiskCache:
             # Damaged machine code would unpickle, and then crash every run.
             if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):
                 return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored[16:]))
-        with contextlib.suppress(IndexError):
-            _announcements.pop()()
+        note_compiling()
         return self.null_cache.load_overload(*arguments, **options)
 
     def save_overload(self, *arguments: Any, **options: Any) -> None:
+        note_compiling()
         with contextlib.suppress(Exception), contextlib.ExitStack() as cleanup:
             signature, result = arguments
             path = self._path(signature, result.codegen)

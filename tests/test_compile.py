@@ -16,7 +16,7 @@ LATER_RUN = """
 import sys
 import numpy as np
 import fastgm as gm
-from fastgm import jit
+from fastgm.compiler.events import on_compile
 from tests.pairwise import METRICS
 
 rng = np.random.default_rng(1)
@@ -33,7 +33,7 @@ jobs["evaluate"] = gm.evaluate
 jobs["radius"] = lambda x, y: gm.neighbors_within(x, y, radius=0.1)
 for data, (x, y) in sets.items():
     for name, job in jobs.items():
-        with jit.on_compile(lambda: print(name, "of", data)):
+        with on_compile(lambda: print(name, "of", data)):
             job(x, y)
 """
 
@@ -49,7 +49,7 @@ def test_nothing_compiles_after_the_command():
 
 def test_a_cache_that_cannot_be_written_is_an_error(tmp_path, monkeypatch, capsys):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(compiling, "cache_folder", lambda: tmp_path / "file" / "cache")
+    monkeypatch.setattr(jit, "cache_folder", lambda: tmp_path / "file" / "cache")
     assert main(["compile"]) == 2
     assert "set NUMBA_CACHE_DIR" in capsys.readouterr().err
 

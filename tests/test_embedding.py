@@ -19,6 +19,7 @@ from joblib.externals.loky import get_reusable_executor
 
 import fastgm as gm
 from fastgm import jit
+from fastgm.compiler.events import on_compile
 from fastgm.data import as_rows
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks, stop_flag
@@ -32,11 +33,11 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and 
 # The cheapest call that compiles anything. It prints 3² + 4², after saying whether it compiled.
 CHEAP_CALL = """
 import numpy as np
-from fastgm import jit
+from fastgm.compiler.events import on_compile
 from fastgm.tiles.exact import exact_pairs
 
 first = np.zeros(1, np.int64)
-with jit.on_compile(lambda: print("compiled")):
+with on_compile(lambda: print("compiled")):
     print(exact_pairs(np.array([[3.0, 4.0]]), np.zeros((1, 2)), first, first, distances=True)[0])
 """
 
@@ -181,7 +182,7 @@ def test_a_change_to_numbas_private_cache_interface_only_costs_compiling(tmp_pat
     monkeypatch.delattr(f"numba.core.compiler.CompileResult.{removed}")
     announced = []
     for _ in range(2):
-        with jit.on_compile(lambda: announced.append("compiled")):
+        with on_compile(lambda: announced.append("compiled")):
             assert jit.compiled(jit.nonnegative.py_func)(3) == 3
     assert len(announced) == 2
 

@@ -11,6 +11,7 @@ from fastgm.data import ArrayRows
 from fastgm.engine.pairs import passes
 from fastgm.engine.tasks import machine, progress, settings
 from fastgm.engine.tasks.runner import run_tasks
+from fastgm.jit import compiled
 from fastgm.reductions.heap import empty_heaps
 from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT32
@@ -166,6 +167,19 @@ def test_forecast_comes_from_the_pace_so_far(slow_clock):
     with settings.using(settings.Settings(announce=said.append)):
         run_tasks(abs, range(5), lambda *_: None, label="search", total=182)
     assert said == ["the pass 'search' will take about 3 hours"]
+
+
+def test_forecast_leaves_out_the_time_spent_compiling(monkeypatch):
+    now, said = [0.0], []
+    monkeypatch.setattr(progress, "monotonic", lambda: now[0])
+    with settings.using(settings.Settings(announce=said.append)), progress.progress_bar("sum", 35) as advance:
+        for task in range(9):
+            if task == 1:
+                assert compiled(lambda: 1)() == 1
+                now[0] += 60
+            now[0] += 1
+            advance(1)
+    assert said == ["the pass 'sum' will take about 31 seconds"]
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Parses the arguments, applies the settings, and turns errors into exit codes."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import io
 import os
 import sys
@@ -48,6 +50,10 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Exit code 1 is the command's alone to give, and means a failed threshold."""
     code = 0
+    if argv is None:
+        # This process is ours. Looking for garbage among the imports would take a fifth of a short command.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     try:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):

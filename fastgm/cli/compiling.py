@@ -1,7 +1,5 @@
 """Has other processes fill the compile cache. Within one, Numba compiles one function at a time."""
 
-import atexit
-import gc
 import os
 import subprocess
 import sys
@@ -10,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from fastgm.compiler.events import on_compile
 from fastgm.engine.tasks import settings
 from fastgm.errors import WriteError
-from fastgm.jit import cache_folder, on_compile
 
 # Ample for a process that compiles.
 PROCESS_BYTES = 10**9
@@ -30,8 +28,6 @@ def first_use(command: str, announce: Callable[[], None]) -> Iterator[None]:
 
     def started() -> None:
         announce()
-        # Collecting the compiler's objects would delay the exit by half a second.
-        atexit.register(gc.freeze)
         spare = min(current.thread_count, settings.machine_memory() // PROCESS_BYTES // 2) - 1
         later = NEEDED_LATER.get(command, ())
         count = min(spare, len(later))
@@ -85,6 +81,8 @@ def _rehearse(*arguments: str, stderr: Any) -> "subprocess.Popen[bytes]":
 
 
 def _require_writable_cache() -> None:
+    from fastgm.jit import cache_folder
+
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=cache_folder()).close()

@@ -1,5 +1,5 @@
 """Numba's compiler, less the work that fastgm's code does not need. It more than halves the first wait.
 
-All but `access` rests on Numba's internals, so `jit` uses it only with releases that it was checked against.
-Compiled code must therefore mean the same with Numba's own compiler.
+`pipeline`, `lowering` and `records` rest on Numba's internals, so `jit` uses them only with releases that
+they were checked against. Compiled code must therefore mean the same with Numba's own compiler.
 """

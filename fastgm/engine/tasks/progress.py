@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+from fastgm.compiler.events import compile_events
 from fastgm.engine.tasks import settings
 from fastgm.tables import cell
 
@@ -38,18 +39,18 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[[float], object]
 
 
 class _Forecast:
-    """Measures from the end of the first task, which may have had to compile."""
+    """Measures from the end of the first task, and afresh whenever this pass or another has compiled."""
 
     def __init__(self, label: str, total: float, announce: Callable[[str], None]) -> None:
         self.label, self.remaining, self.announce = label, total, announce
-        self.start: float | None = None
-        self.done = 0.0
+        self.start = self.done = 0.0
+        self.compile_events: int | None = None
         self.announced = False
 
     def __call__(self, amount: float) -> None:
         self.remaining -= amount
-        if self.start is None:
-            self.start = monotonic()
+        if self.compile_events != compile_events():
+            self.start, self.done, self.compile_events = monotonic(), 0.0, compile_events()
             return
         self.done += amount
         elapsed = monotonic() - self.start
