@@ -84,7 +84,7 @@ class Field:
         features = np.zeros((len(categories) + 1, self.width), np.float32)
         features[self.indicated, np.arange(len(self.indicated))] = 1
         features[-1, self.width - self.has_missing :] = 1
-        unexpected = ~features.any(axis=1)
+        unexpected = features.sum(axis=1) == 0
         if self.is_hashed:
             rare = np.flatnonzero(unexpected[:-1])
             hashes = _hashed([categories[code] for code in rare.tolist()])

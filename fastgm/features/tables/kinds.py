@@ -70,11 +70,12 @@ def overrides_for(columns: Sequence[str], overrides: Any, name: str) -> dict[str
 
 
 def infer_kind(column: str, values: Values, decimal_comma: bool, name: str) -> Kind:
-    plain = values if isinstance(values, np.ndarray) else plain_numbers(values, decimal_comma)
-    if plain is not None:
-        if plain.dtype.kind == "M":
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind == "M":
             return Kind("date")
-        return _numeric_kind(column, *np.unique(plain[plain == plain], return_counts=True))
+        return _numeric_kind(column, *np.unique(values[values == values], return_counts=True))
+    if (plain := plain_numbers(values, decimal_comma)) is not None:
+        return infer_kind(column, plain, decimal_comma, name)
     counts = _present(values)
     if counts and all(cell.lower() in BOOLEANS for cell in counts):
         return Kind("boolean")

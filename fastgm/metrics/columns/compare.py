@@ -58,17 +58,18 @@ def compare_columns(
     column_factor = width * (2 if pair_factor else 1)
     differing = np.count_nonzero(pairs.pvalues * pair_factor < DIFFERING_PVALUE, axis=1)
     drawn = set(np.argsort([pvalue for pvalue, _ in tests], kind="stable")[:HISTOGRAMS].tolist())
+
+    def described(i: int) -> ColumnScore:
+        pvalue, cause = tests[i]
+        return _column_score(
+            columns[i], scores[i], pvalue, cause, column_factor, int(differing[i]), i in drawn
+        )
+
     return ColumnScores(
         column_shapes=estimates["column_shapes"].value if "column_shapes" in estimates else None,
         pair_trends=estimates["pair_trends"].value if "pair_trends" in estimates else None,
         estimates=estimates,
-        columns=for_each(
-            lambda i: _column_score(
-                columns[i], scores[i], *tests[i], column_factor, int(differing[i]), i in drawn
-            ),
-            range(width),
-            sum(sizes),
-        ),
+        columns=for_each(described, range(width), sum(sizes)),
         pairs=pairs.worst(pair_factor),
         pair_scores=pairs.scores,
         pair_pvalues=pairs.pvalues,

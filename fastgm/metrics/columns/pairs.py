@@ -88,7 +88,7 @@ class Pairs:
 
         groups = np.array_split(pairs, min(max(len(pairs), 1), SCORING_TASKS))
         parts = for_each(score, groups, sum(map(len, scored)))
-        falls = [sum(side).astype(np.float64) for side in zip(*parts, strict=True)]
+        falls = [np.sum(side, axis=0, dtype=np.float64) for side in zip(*parts, strict=True)]
         for influence, rows, fall, sign in zip(self.influences, scored, falls, (-1, 1), strict=True):
             influence[rows] += sign * (fall - fall.mean()) / len(rows)
 
