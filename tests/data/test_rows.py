@@ -55,6 +55,16 @@ def test_threads_take_from_cold_shards_with_one_hint_per_run(tmp_path, rng, monk
     assert hinted == [32 * 128 * 4] * 90
 
 
+def test_hints_stop_once_a_file_is_cached(tmp_path, monkeypatch):
+    np.save(tmp_path / "x.npy", np.zeros((3000, 128), np.float32))
+    rows, hints, waits = as_rows(tmp_path / "x.npy", "x"), [], iter([0])
+    monkeypatch.setattr(mapped, "disk_waits", lambda: next(waits, 1))
+    monkeypatch.setattr(mapped, "will_need", lambda *span: hints.append(span))
+    for _ in range(10):
+        rows.take(np.arange(0, 3000, 5))
+    assert len(hints) == 2
+
+
 @pytest.mark.parametrize(
     ("samples", "message"),
     [

@@ -15,6 +15,9 @@ from fastgm.errors import InputError
 
 # Smaller files are mapped for each use, since a process may hold only some 65,000 maps.
 KEEP_MAP_BYTES = 1 << 18
+# Hints for so many rows cost about as much as one wait for the disk.
+HINTED_ROWS = 1024
+ROWS_PER_PROBE, MOST_PROBES = 64, 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class FileLayout:
 class PagedRows(ArrayRows):
     """A mapped array, whose pages may not be in memory."""
 
-    on_disk = False
+    _rows_to_hint = 0
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         self.expect(indices)
@@ -56,19 +59,26 @@ class PagedRows(ArrayRows):
 
     def expect(self, indices: np.ndarray) -> None:
         # Left alone, each fault waits for the disk and reads far around the row. Hints prevent
-        # both, but cost more than they save on cached data, so they start once a probe misses.
+        # both, but on cached data cost ten times the copy, so they last only a while after a probe misses.
         if len(indices) < 2 or not self.array.flags.c_contiguous:
             return
-        if not self.on_disk:
-            before = disk_waits()
-            self.array.item(int(indices[len(indices) // 2]) * self.width)
-            if disk_waits() == before:
+        if self._rows_to_hint <= 0:
+            if self._is_cached(indices):
                 return
-            self.on_disk = True
+            self._rows_to_hint = HINTED_ROWS
+        self._rows_to_hint -= len(indices)
         starts = np.flatnonzero(np.diff(indices, prepend=-2) != 1)
         row_bytes = self.width * self.array.itemsize
         addresses = self.array.ctypes.data + indices[starts].astype(np.int64) * row_bytes
         will_need(addresses, np.diff(starts, append=len(indices)) * row_bytes)
+
+    def _is_cached(self, indices: np.ndarray) -> bool:
+        before, step = disk_waits(), max(len(indices) // MOST_PROBES, min(len(indices), ROWS_PER_PROBE))
+        for row in indices[step // 2 :: step].tolist():
+            self.array.item(row * self.width)
+            if disk_waits() != before:
+                return False
+        return True
 
 
 class MappedRows(Rows):
