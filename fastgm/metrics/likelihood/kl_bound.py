@@ -10,6 +10,7 @@ from fastgm.data import ArrayRows, Rows
 from fastgm.engine.search import find_nearest
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.metrics.blocks import row_blocks
+from fastgm.metrics.likelihood.searches import Searches
 
 NEIGHBORS = 5
 # A bound is lowered by this many of its standard errors.
@@ -17,14 +18,14 @@ MARGIN = 2
 
 
 @serial_blas()
-def kl_lower_bound(p: Rows, q: Rows) -> float:
+def kl_lower_bound(p: Rows, q: Rows, searches: Searches) -> float:
     """Donsker and Varadhan's KL(P, Q) >= E_P f - log E_Q exp f, which holds for every function f.
 
     Here f is the best linear function of a row's distances to each set's mean and nearest rows.
     """
     k = min(NEIGHBORS, len(p) - 1, len(q) - 1)
     means = [_mean(rows) for rows in (p, q)]
-    features = np.vstack([_distances(rows, (p, q), side, means, k) for side, rows in enumerate((p, q))])
+    features = np.vstack([_distances((p, q), side, means, k, searches) for side in (0, 1)])
     features -= features.mean(axis=0)
     features /= np.maximum(np.abs(features).max(axis=0), np.finfo(float).tiny)
     # Whitened, since the distances to the two sets are nearly collinear.
@@ -50,12 +51,14 @@ def _mean(rows: Rows) -> Rows:
     return ArrayRows(f"the mean of {rows.name}", np.divide(total, len(rows)))
 
 
-def _distances(rows: Rows, sets: tuple[Rows, Rows], side: int, means: list[Rows], k: int) -> np.ndarray:
+def _distances(
+    sets: tuple[Rows, Rows], side: int, means: list[Rows], k: int, searches: Searches
+) -> np.ndarray:
     """A column for each set's mean and for its nearest rows. A row is left out of its own set."""
-    columns = []
+    rows, columns = sets[side], []
     for place, (other, mean) in enumerate(zip(sets, means, strict=True)):
         own = place == side
-        nearest = find_nearest(rows, None if own else other, k, skip_copies=not own).values
+        nearest, _ = searches.nearest(rows, None if own else other, k)
         scale = (len(rows) / (len(rows) - 1)) ** 2 if own else 1
         columns += [np.log(nearest).mean(axis=1), scale * find_nearest(rows, mean, 1).values[:, 0]]
     return np.column_stack(columns)

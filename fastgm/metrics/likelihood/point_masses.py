@@ -8,6 +8,7 @@ from scipy.special import bdtrc
 from fastgm.data import Rows
 from fastgm.engine.search import find_nearest
 from fastgm.errors import InputError
+from fastgm.metrics.likelihood.searches import Searches
 
 MOST_REPEATS = 0.1
 # A point mass can make KL infinite, so chance must be this unlikely to have put its rows in one set.
@@ -24,12 +25,13 @@ class Split(NamedTuple):
     # Whether many small point masses were pooled into one, which can only lower a divergence.
     pooled: bool
     repeats_left_out: int
+    searches: Searches
 
 
-def split_point_masses(p: Rows, q: Rows) -> Split:
+def split_point_masses(p: Rows, q: Rows, searches: Searches) -> Split:
     """A value that one set repeats too often for chance is a point mass; other repeats count once."""
     sets, sizes = (p, q), np.array([len(p), len(q)])
-    multiplicities = [_multiplicities(rows) for rows in sets]
+    multiplicities = [_multiplicities(rows, searches) for rows in sets]
     places = _repeated_values(sets, multiplicities)
     counts = np.column_stack([np.append(multiplicities[side], 0)[places[:, side]] for side in (0, 1)])
     chances = len(counts) * (sizes / sizes.sum()) ** counts
@@ -63,12 +65,13 @@ def split_point_masses(p: Rows, q: Rows) -> Split:
         np.array([*cells, rest]) / sizes,
         pooled,
         int(rest.sum()) - sum(map(len, kept)),
+        searches,
     )
 
 
-def _multiplicities(rows: Rows) -> np.ndarray:
+def _multiplicities(rows: Rows, searches: Searches) -> np.ndarray:
     """For the first of equal rows, how many there are; 0 for the others."""
-    squared, nearest = (part[:, 0] for part in find_nearest(rows, None, 1))
+    squared, nearest = (part[:, 0] for part in searches.nearest(rows, None, 1))
     # Ties go to the lower index, so every later copy points to the first.
     own = np.arange(len(rows))
     return np.bincount(np.where(squared == 0, np.minimum(nearest, own), own), minlength=len(rows))

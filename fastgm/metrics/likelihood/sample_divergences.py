@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import digamma, rel_entr
 
 from fastgm.data import Rows, Samples, matching_rows
-from fastgm.engine.search import count_in_balls, find_nearest
+from fastgm.engine.search import count_in_balls
 from fastgm.errors import generator, whole_number
 from fastgm.metrics.likelihood.divergences import square_root
-from fastgm.metrics.likelihood.kl_bound import MARGIN, kl_lower_bound
+from fastgm.metrics.likelihood.kl_bound import MARGIN, NEIGHBORS, kl_lower_bound
 from fastgm.metrics.likelihood.point_masses import Split, split_point_masses
+from fastgm.metrics.likelihood.searches import Searches
 from fastgm.reductions.ball_counts import STRICTLY_INSIDE
 from fastgm.results import Estimate
 
@@ -111,7 +112,7 @@ def js_divergence(p_samples: Samples, q_samples: Samples, *, k: int = 5, rng: An
     rng, masses = generator(rng), split.masses
     value = float(rel_entr(masses, masses.mean(axis=1, keepdims=True)).sum()) / 2
     fewest, mass = min(map(len, split.smooth)), float(masses[-1].mean())
-    within, noise = _mutual_information(split.smooth, masses[-1], k, rng) if fewest > k else (0.0, 0.0)
+    within, noise = _mutual_information(split, k, rng) if fewest > k else (0.0, 0.0)
     if fewest and _too_few(split.smooth, k, JS_RESOLUTION):
         settings |= LOWER_BOUND | {"neighbor_estimate": value + mass * max(within, 0)}
         within -= MARGIN * noise
@@ -149,7 +150,8 @@ def _split(p_samples: Samples, q_samples: Samples, k: int) -> tuple[Split, dict[
     p, q = matching_rows(p_samples=p_samples, q_samples=q_samples)
     for rows in (p, q):
         rows.require(k + 1, f"a divergence with k={k}")
-    split = split_point_masses(p, q)
+    # KL needs two neighbours to judge the rows' dimension, and more for the bound that wide rows get.
+    split = split_point_masses(p, q, Searches(max(k, NEIGHBORS if p.width > FEW_FEATURES else 2)))
     n_p, n_q = map(len, split.smooth)
     found = {"point_masses": len(split.masses) - 1} if len(split.masses) > 1 else {}
     return split, {"k": k, "n_p": n_p, "n_q": n_q, "repeats_left_out": split.repeats_left_out, **found}
@@ -170,44 +172,42 @@ def _kl(split: Split, side: int, k: int) -> tuple[float, dict[str, Any]]:
     if min(len(source), len(other)) <= k:
         return value, LOWER_BOUND
     n, m, width, mass = len(source), len(other), source.width, float(split.masses[-1, side])
-    own = np.log(find_nearest(source, None, min(max(k, 2), n - 1)).values)
-    across = np.log(find_nearest(source, other, k, skip_copies=True).values[:, -1])
+    own = np.log(split.searches.nearest(source, None, min(max(k, 2), n - 1))[0])
+    across = np.log(split.searches.nearest(source, other, k)[0][:, -1])
     log_ratios = width * (across - own[:, k - 1]) / 2 + math.log(m / (n - 1))
     estimate = value + mass * float(log_ratios.mean())
     # The ratio of the two nearest distances gives the dimension that the rows fill (Facco and others).
     unfilled = width * float(np.diff(own[:, :2]).sum()) / (2 * n) > 1.15 + 5 / math.sqrt(n)
     if unfilled or _too_few(split.smooth, k, KL_RESOLUTION):
-        return value + mass * kl_lower_bound(source, other), LOWER_BOUND | {"neighbor_estimate": estimate}
+        bound = kl_lower_bound(source, other, split.searches)
+        return value + mass * bound, LOWER_BOUND | {"neighbor_estimate": estimate}
     # Samples cannot show a density ratio beyond their number. Noise alone gives about n / m such rows.
     if (log_ratios > math.log(m)).sum() > max(MOST_UNREACHED * n, 5 * (1 + n / m)):
         notes = LOWER_BOUND
     return estimate, notes
 
 
-def _mutual_information(
-    sets: list[Rows], masses: np.ndarray, k: int, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Between a row and its set, where the sets' odds are those of `masses`; and its noise."""
+def _mutual_information(split: Split, k: int, rng: np.random.Generator) -> tuple[float, float]:
+    """Between a row of the smooth parts and its set, whose odds are those parts' masses; and its noise."""
     (whole, mass), (larger, larger_mass) = sorted(
-        zip(sets, masses, strict=True), key=lambda pair: len(pair[0]) / pair[1]
+        zip(split.smooth, split.masses[-1], strict=True), key=lambda pair: len(pair[0]) / pair[1]
     )
     sizes = np.array([len(whole), min(round(len(whole) * larger_mass / mass), len(larger))])
     if sizes[1] <= k:
         return 0.0, 0.0
-    radii = _squared_radii(whole, k)
+
+    def radii(rows: Rows) -> np.ndarray:
+        return np.ascontiguousarray(split.searches.nearest(rows, None, k)[0][:, -1])
+
     # The last part is filled up from the first.
     parts = np.resize(rng.permutation(len(larger)), (-(-len(larger) // sizes[1]), sizes[1]))
     terms = np.concatenate(
         [
             digamma(k + balls.members[:, STRICTLY_INSIDE])
-            for part in (larger.select(np.sort(indices)) for indices in parts)
-            for balls in count_in_balls(whole, radii, part, _squared_radii(part, k), k=k)
+            for part in ([larger.select(np.sort(each)) for each in parts] if len(parts) > 1 else [larger])
+            for balls in count_in_balls(whole, radii(whole), part, radii(part), k=k)
         ]
     )
     value = digamma(sizes.sum()) + digamma(k) - sizes @ digamma(sizes) / sizes.sum() - terms.mean()
     # Neighbouring rows' terms move together, which up to doubles the variance of their mean.
     return float(value), math.sqrt(2 * terms.var() / sizes.sum())
-
-
-def _squared_radii(rows: Rows, k: int) -> np.ndarray:
-    return find_nearest(rows, None, k).values[:, -1]
