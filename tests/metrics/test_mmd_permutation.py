@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import fastgm as gm
-from fastgm.data import ArrayRows
+from fastgm.data import ArrayRows, as_rows
 from fastgm.data.sample_sets import SampleSet
 from fastgm.metrics.mmd import drift, permutation, relabel
 from tests import naive
@@ -179,6 +179,12 @@ def test_a_window_has_the_null_distribution_of_the_full_test(kernel, monkeypatch
     gaps = np.abs(found.null_distribution[:, None] - exact)
     assert found.statistic == pytest.approx(exact[0], abs=1e-12) and gaps.min(axis=1).max() < 1e-12
     assert stats.chisquare(np.bincount(gaps.argmin(axis=1), minlength=56)).pvalue > 0.001
+
+
+def test_a_large_window_stores_no_subsets_that_would_cost_many_plain_tests():
+    reference = SampleSet(as_rows(np.zeros((20_000, 1)), "reference"))
+    chosen = [drift.is_window(reference.section(0, size), reference, 999) for size in (50, 400, 1000)]
+    assert chosen == [True, True, False]
 
 
 def test_windows_share_the_references_work_at_the_right_level(rng):

@@ -31,12 +31,16 @@ from fastgm.tiles.packing import Packing
 REFERENCE_ROWS_PER_WINDOW_ROW, MOST_SUBSET_ROWS = 20, 2**20
 # Windows of about one size share their stored sums, and a seed picks from this many subsets for each.
 SIZE_STEP, SUBSETS_PER_RESAMPLE = 16, 2
-SUBSETS_PER_TASK, LISTED_ENTRIES = 64, 2**22
+# Pairs within the subsets that take a second or two, and are stored whatever a plain test would cost.
+CHEAP_PAIRS = 2**27
+TASK_PAIRS, LISTED_ENTRIES = 2**18, 2**22
 
 
 def is_window(window: Rows, reference: Rows, resamples: int) -> bool:
-    small = REFERENCE_ROWS_PER_WINDOW_ROW * len(window) <= len(reference)
-    return reference.store is not None and small and len(window) * resamples <= MOST_SUBSET_ROWS
+    """Not where the subsets hold more pairs than the reference: storing them would cost many plain tests."""
+    n, m = len(reference), len(window)
+    is_small = REFERENCE_ROWS_PER_WINDOW_ROW * m <= n and m * resamples <= MOST_SUBSET_ROWS
+    return reference.store is not None and is_small and resamples * m**2 <= max(n**2 // 2, CHEAP_PAIRS)
 
 
 class Subsets(NamedTuple):
@@ -55,15 +59,13 @@ class RandomSubsets(Work[Subsets]):
     def compute(self, rows: Rows) -> Subsets:
         rng, found = np.random.default_rng(0), []
         members = np.array([rng.choice(len(rows), self.size, replace=False) for _ in range(self.count)])
+        spans = list(blocks(self.count, max(TASK_PAIRS // self.size**2, 1)))
         run_tasks(
             functools.partial(_growing_sums, self.kernel, _packing(rows, self.kernel), self.size),
-            (
-                rows.select(members[span].ravel()).section(0, members[span].size)
-                for span in blocks(self.count, SUBSETS_PER_TASK)
-            ),
+            (rows.select(members[span].ravel()).section(0, members[span].size) for span in spans),
             lambda _, sums: found.extend(sums),
             label="permutations of the reference",
-            total=-(-self.count // SUBSETS_PER_TASK),
+            total=len(spans),
             task_bytes=2**22 + 24 * self.size**2 * len(self.kernel.formula().scales),
         )
         return Subsets(members, np.stack(found, axis=1))
@@ -81,7 +83,7 @@ def window_mmd(
         moments_between(reference, window, kernel, packing),
         moments_within(reference, kernel, packing),
     )
-    among_window = _below_diagonal(kernel, packing, window)
+    among_window = np.tril(kernel_values(kernel.formula(), pair_matrix(packing, window, window)), -1)
     of_reference = (n - 1) * own.mean[each, None] + (n - 2) * own.row_effects[each]
     of_reference += m * (across.mean[each, None] + across.row_effects[each])
     of_window = n * (across.mean[each, None] + across.column_effects[each])
@@ -102,7 +104,10 @@ def window_mmd(
     )
     within = stored.sums[:, chosen, m - counts[:, 0]] + np.einsum("bsm,sm->bs", labels @ among_window, labels)
     mixed = np.argwhere(in_window & (counts < m))
-    for span in blocks(len(mixed), max(LISTED_ENTRIES // (m * window.width), 1)):
+
+    @np.errstate(all="ignore")
+    def mixed_sums(span: slice) -> np.ndarray:
+        """Between each of these rows of the window and its subset's rows of the reference."""
         subsets, window_rows = mixed[span].T
         listed = members[subsets].ravel()
         block, places = reference.section(0, n).in_place(listed) or (
@@ -113,7 +118,16 @@ def window_mmd(
             block, window.array, places, window_rows.repeat(m), distances=kernel.uses_distances
         )
         values = kernel_values(kernel.formula(), measured.reshape(-1, m))
-        np.add.at(within.T, subsets, np.einsum("bsm,sm->sb", values, 1.0 * in_reference[subsets]))
+        return np.einsum("bsm,sm->sb", values, 1.0 * in_reference[subsets])
+
+    spans = list(blocks(len(mixed), max(LISTED_ENTRIES // (m * window.width), 1)))
+    run_tasks(
+        mixed_sums,
+        spans,
+        lambda span, sums: np.add.at(within.T, mixed[span, 0], sums),
+        label="permutations of the window",
+        total=len(spans),
+    )
 
     total = (of_reference.sum(axis=1) + of_window.sum(axis=1))[:, None] / 2
     outside, between = total - touching + within, touching - 2 * within
@@ -125,12 +139,13 @@ def _packing(reference: Rows, kernel: Kernel) -> Packing:
     return Packing(FLOAT64, choose_frame(reference, centred=kernel.uses_distances), kernel.uses_distances)
 
 
-def _below_diagonal(kernel: Kernel, packing: Packing, rows: Rows) -> np.ndarray:
-    return np.tril(kernel_values(kernel.formula(), pair_matrix(packing, rows, rows)), -1)
-
-
 @np.errstate(all="ignore")
 def _growing_sums(kernel: Kernel, packing: Packing, size: int, rows: Rows) -> list[np.ndarray]:
-    subsets = (Fetched(rows.section(span.start, span.stop)) for span in blocks(len(rows), size))
-    sums = (_below_diagonal(kernel, packing, subset).sum(axis=2).cumsum(axis=1) for subset in subsets)
-    return [np.column_stack([np.zeros(len(each)), each]) for each in sums]
+    below, starts, found = np.tri(size, k=-1, dtype=bool), np.cumsum(np.arange(size - 1)), []
+    for span in blocks(len(rows), size):
+        subset = Fetched(rows.section(span.start, span.stop))
+        values = kernel_values(kernel.formula(), pair_matrix(packing, subset, subset)[below])
+        # No member, or one, has no pair.
+        found.append(np.zeros((len(values), size + 1)))
+        np.cumsum(np.add.reduceat(values, starts, axis=1), axis=1, out=found[-1][:, 2:])
+    return found
