@@ -49,5 +49,8 @@ class Tables:
     def peakmem_report(self):
         self.time_report()
 
+    def time_encoding(self):
+        gm.extract_features(self.paths[0])
+
     def time_wide_columns(self):
         gm.evaluate(*self.wide, metrics="columns", baseline=False, findings=False)

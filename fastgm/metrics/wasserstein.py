@@ -12,6 +12,7 @@ from fastgm.data import Rows, Samples, concatenate, matching_rows
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.progress import progress_bar
 from fastgm.engine.tasks.runner import one_pool, run_tasks
 from fastgm.errors import InputError, generator, whole_number
@@ -20,15 +21,18 @@ from fastgm.results import Estimate, Influence, mean_and_stderr
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.framing import framed_block
 
-# The rows are read once for each group of directions whose projections fit in this.
+# Directions are multiplied in groups whose projections fit in this. A large memory budget holds several.
 GROUP_BYTES = 2**27
 # Entries in a task's block of rows, and in its batch of projections to sort.
 BLOCK_ENTRIES, SORTED_ENTRIES = 2**18, 2**16
+TOUCHED_ENTRIES = 2**21
 # In multiply-adds. Below it, float32 would save a few milliseconds at most.
 LEAST_FLOAT32_WORK = 2**30
 # float32 keeps the distance to about 1e-6 while it is at least this share of a projection's spread.
 LEAST_FLOAT32_DISTANCE = 2e-3
 LONGEST_FLOAT32_ROW = 1e15
+# In multiply-adds: about as long as starting a thread.
+LEAST_THREADED_WORK = 2**23
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -132,8 +136,12 @@ def _transport(
 ) -> tuple[np.ndarray, list[np.ndarray], float]:
     """Each direction's squared distance, each row's summed potential, and the longest direction's length."""
     matching, rows = _Matching(len(x), len(y)), len(x) + len(y)
-    size = min(max(GROUP_BYTES // (rows * np.dtype(dtype).itemsize + 12 * x.width), 1), count)
-    projected: np.ndarray = np.empty((size, rows), dtype)
+    fitting = max(GROUP_BYTES // (rows * np.dtype(dtype).itemsize + 12 * x.width), 1)
+    step = min(max(SORTED_ENTRIES // rows, 1), fitting)
+    size = fitting - fitting % step
+    # Whole groups, of whole tasks, so that memory changes no bit.
+    held = min(size * max(settings.current().memory_budget // (2 * GROUP_BYTES), 1), count)
+    projected = _touched(held, rows, dtype)
     squares, potentials, longest = [], [np.zeros(len(x)), np.zeros(len(y))], 0.0
 
     def merge(_: slice, found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
@@ -141,35 +149,55 @@ def _transport(
         potentials[0] += found[1]
         potentials[1] += found[2]
 
-    with progress_bar("sliced Wasserstein", count) as advance:
-        for group in directions(size):
+    with serial_blas(), progress_bar("sliced Wasserstein", count) as advance:
+        for group in directions(held):
             longest = max(longest, math.sqrt(np.einsum("ij,ij->i", group, group).max()))
-            _project(x, y, frame, group.astype(dtype, copy=False), projected[: len(group)])
+            _project(x, y, frame, group.astype(dtype, copy=False), size, projected[: len(group)])
             run_tasks(
                 lambda span: matching.transport(projected[span, : len(x)], projected[span, len(x) :]),
-                blocks(len(group), max(SORTED_ENTRIES // rows, 1)),
+                blocks(len(group), step),
                 merge,
                 label="sorting projections",
                 total=len(group),
                 amount=lambda span: span.stop - span.start,
-                task_bytes=32 * max(rows, SORTED_ENTRIES),
+                task_bytes=32 * rows * min(step, count),
             )
             advance(len(group))
     return np.concatenate(squares), potentials, longest
 
 
-def _project(x: Rows, y: Rows, frame: Frame, directions: np.ndarray, out: np.ndarray) -> None:
+def _touched(height: int, width: int, dtype: type) -> np.ndarray:
+    """Each projecting task writes to every row, so the first of them would wait for all the pages."""
+    array: np.ndarray = np.empty(height * width, dtype)
+    spans = list(blocks(array.size, TOUCHED_ENTRIES))
+    run_tasks(
+        lambda span: array[span][::512].fill(0), spans, lambda *_: None, label="allocating", total=len(spans)
+    )
+    return array.reshape(height, width)
+
+
+def _project(x: Rows, y: Rows, frame: Frame, directions: np.ndarray, group: int, out: np.ndarray) -> None:
     def project(task: tuple[Rows, slice, np.ndarray]) -> None:
         rows, span, columns = task
         block = framed_block(rows.read(span.start, span.stop), frame, out.dtype.type)
-        np.matmul(directions, block.T, out=columns[:, span])
+        for some in blocks(len(directions), group):
+            np.matmul(directions[some], block.T, out=columns[some, span])
 
     size = min(max(BLOCK_ENTRIES // x.width, 32), 4096)
-    sides = (x, out[:, : len(x)]), (y, out[:, len(x) :])
-    tasks = [(rows, span, columns) for rows, columns in sides for span in blocks(len(rows), size)]
-    run_tasks(
-        project, tasks, lambda *_: None, label="projecting", total=len(tasks), task_bytes=16 * size * x.width
-    )
+    sets = (x, out[:, : len(x)]), (y, out[:, len(x) :])
+    parts = [(rows, span, columns) for rows, columns in sets for span in blocks(len(rows), size)]
+    if out.size * x.width < LEAST_THREADED_WORK:
+        for part in parts:
+            project(part)
+    else:
+        run_tasks(
+            project,
+            parts,
+            lambda *_: None,
+            label="projecting",
+            total=len(parts),
+            task_bytes=16 * size * x.width,
+        )
 
 
 class _Matching:

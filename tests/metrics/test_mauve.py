@@ -1,14 +1,16 @@
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.stats import entropy
 
 import fastgm as gm
 from fastgm.data import as_rows, batches
+from fastgm.metrics import k_means
 from fastgm.metrics.fidelity.mauve import area, divergence_curve, precision_and_recall
 from fastgm.metrics.fidelity.pooled_cells import principal_rows
 
@@ -36,13 +38,14 @@ def test_the_area_follows_the_definition(counts):
 def test_known_answers(rng):
     x = rng.normal(size=(300, 6))
     assert gm.mauve(x, rng.permutation(x)).value == 1
+    assert gm.mauve(x[:, 0], rng.permutation(x[:, 0])).value == 1
     assert gm.mauve(np.ones((30, 3)), np.ones((40, 3))).value == 1
     assert gm.mauve(x + 30, x[:200] - 30).value == pytest.approx(0.0040720963, abs=1e-10)
     precision, recall = precision_and_recall(np.array([1.0, 0]), np.array([0.5, 0.5]))
     assert (precision[500], recall[500]) == pytest.approx((0.5, 0.5))
 
 
-@pytest.mark.parametrize("shape", [(700, 20), (30, 90)])
+@pytest.mark.parametrize("shape", [(700, 20), (30, 90), (50, 2), (300, 200)])
 def test_the_components_hold_nine_tenths_of_the_variance(rng, shape):
     x = rng.normal(size=shape) * np.geomspace(1, 0.05, shape[1]) + 3
     unit = x / np.linalg.norm(x, axis=1, keepdims=True)
@@ -52,6 +55,17 @@ def test_the_components_hold_nine_tenths_of_the_variance(rng, shape):
     found, expected = pdist(rows.read(0, len(rows))), pdist((left * values)[:, :kept])
     assert rows.width == kept
     np.testing.assert_allclose(found / found.mean(), expected / expected.mean(), atol=1e-4)
+
+
+@given(st.integers(1, 60), st.integers(1, 40))
+def test_a_step_of_k_means_moves_centres_to_their_cells_means(seed, entries):
+    x = np.random.default_rng(seed).normal(size=(50, 3))
+    starts = np.vstack([x[:3], [99, 99, 99], x[3:6]])
+    nearest = cdist(x, starts).argmin(axis=1)
+    expected = [x[nearest == cell].mean(axis=0) if cell != 3 else starts[3] for cell in range(7)]
+    with mock.patch.object(k_means, "SUMMED_ENTRIES", entries):
+        centres, _ = k_means.k_means(as_rows(x, "x"), starts.copy(), 1)
+    np.testing.assert_allclose(centres, expected, atol=1e-14)
 
 
 def test_dropped_modes_lower_recall_and_not_precision(rng):

@@ -67,7 +67,7 @@ def test_groups_bound_the_memory_and_threads_change_no_bit(rng, monkeypatch):
     whole = gm.sliced_wasserstein(x, y, projections=100)
     monkeypatch.setattr(wasserstein, "GROUP_BYTES", 2**21)
     tracemalloc.start()
-    with gm.config(threads=1):
+    with gm.config(threads=1, memory="16MB"):
         one = gm.sliced_wasserstein(x, y, projections=100)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import entr, softmax
+from scipy.sparse import csc_array
+from scipy.special import entr
 
 from fastgm.data import Rows, Samples, as_rows
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError, generator, one_of, whole_number
 from fastgm.metrics.blocks import row_blocks
 from fastgm.results import Estimate, mean_and_stderr
 
 SUM_TOLERANCE = 0.01  # Probabilities stored as bfloat16 miss 1 by up to 0.004.
+BLOCK_VALUES = 2**17
+# Its exponential is 0.
+LOWEST_LOG = -800.0
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -77,7 +81,7 @@ def inception_score(
     if rows.width < 2:
         raise InputError(f"{rows.name} has one value per row, but needs a logit or probability per class")
     rows.require(2 * splits, f"the Inception Score with splits={splits}")
-    blocks = row_blocks(rows)
+    blocks = row_blocks(rows, max(BLOCK_VALUES // rows.width, 1))
     if kind == "auto":
         kind = "logits" if any((rows.read(*block) < 0).any() for block in blocks) else "probabilities"
 
@@ -86,13 +90,21 @@ def inception_score(
     if shuffle:
         generator(rng).shuffle(split_of)
     class_totals, entropy_totals = np.zeros((splits, rows.width)), np.zeros(splits)
-    for start, stop in blocks:
-        block = (_from_logits if kind == "logits" else _from_probabilities)(rows, start, stop)
-        members = (split_of[start:stop], np.arange(len(block)))
-        membership = csr_array((np.ones(len(block)), members), shape=(splits, len(block)))
-        class_totals += membership @ block
-        entropy_totals += membership @ entr(block).sum(axis=1)
 
+    def totals(block: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The splits that these rows are in, and their sums of probabilities and of entropies."""
+        weights, logs = (_from_logits if kind == "logits" else _from_probabilities)(rows, *block)
+        sums = weights.sum(axis=1)
+        entropies = np.log(sums) - np.einsum("ij,ij->i", weights, logs) / sums
+        present, places = np.unique(split_of[slice(*block)], return_inverse=True)
+        normalising = csc_array((1 / sums, places, np.arange(len(sums) + 1)), (len(present), len(sums)))
+        return present, normalising @ weights, np.bincount(places, entropies)
+
+    def merge(_: tuple[int, int], found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+        class_totals[found[0]] += found[1]
+        entropy_totals[found[0]] += found[2]
+
+    run_tasks(totals, blocks, merge, label="Inception Score", total=len(blocks), uses_blas=False)
     per_split = np.array(list(map(_score, class_totals, entropy_totals, sizes)))
     value, stderr = mean_and_stderr(per_split)
     return InceptionScore(
@@ -111,15 +123,19 @@ def _score(class_totals: np.ndarray, entropy_total: float, count: int) -> float:
     return math.exp(max(entr(class_totals / count).sum() - entropy_total / count, 0))
 
 
-def _from_logits(rows: Rows, start: int, stop: int) -> np.ndarray:
-    block = rows.read(start, stop).astype(np.float64)
-    usable = np.isfinite(block.max(axis=1))  # Some of a row's logits may be -inf.
-    if not usable.all():
+def _from_logits(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """Weights in proportion to each row's probabilities, and their logarithms, which are finite."""
+    logs = rows.read(start, stop).astype(np.float64)
+    largest = logs.max(axis=1)
+    if not (usable := np.isfinite(largest)).all():  # Some of a row's logits may be -inf.
         rows.refuse(start + int(usable.argmin()))
-    return softmax(block, axis=1)
+    logs -= largest[:, None]
+    np.maximum(logs, LOWEST_LOG, out=logs)
+    return np.exp(logs), logs
 
 
-def _from_probabilities(rows: Rows, start: int, stop: int) -> np.ndarray:
+def _from_probabilities(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `_from_logits`."""
     block = rows.read_float64(start, stop)
     sums = block.sum(axis=1)
     bad = (np.abs(sums - 1) > SUM_TOLERANCE) | (block.min(axis=1) < 0)
@@ -130,4 +146,5 @@ def _from_probabilities(rows: Rows, start: int, stop: int) -> np.ndarray:
             f"{rows.locate(start + row)} {cause}, so it does not hold probabilities; "
             "pass kind='logits' if these are logits"
         )
-    return block / sums[:, None]
+    logs = np.maximum(block, np.finfo(np.float64).tiny)
+    return block, np.log(logs, out=logs)

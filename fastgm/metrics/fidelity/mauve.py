@@ -140,7 +140,8 @@ def mauve(real: Samples, generated: Samples, *, cells: int | None = None, rng: A
 
 def divergence_curve(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
     """MAUVE's curve for two histograms, as rows of (x, y)."""
-    divergences = [_divergence_terms(real, generated, weight).sum(axis=1) for weight in MIXTURE_WEIGHTS]
+    kinds, _, repeats = _kinds_of_cells(real, generated)
+    divergences = np.einsum("dwk,k->wd", _divergence_terms(*kinds), repeats)
     return np.vstack([(1, 0), np.exp(-SCALING * np.maximum(divergences, 0)), (0, 1)])
 
 
@@ -155,10 +156,16 @@ def precision_and_recall(real: np.ndarray, generated: np.ndarray) -> PrecisionRe
     return PrecisionRecallCurve(precision.clip(0, 1), (precision / CURVE_SLOPES).clip(0, 1))
 
 
-def _divergence_terms(real: np.ndarray, generated: np.ndarray, weight: float) -> np.ndarray:
-    """Each cell's term of KL(Q‖R), and of KL(P‖R)."""
-    mixture = generated + weight * (real - generated)
-    return np.stack([rel_entr(generated, mixture), rel_entr(real, mixture)])
+def _kinds_of_cells(real: np.ndarray, generated: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct pairs of a cell's two values, which are few; each cell's pair; and each pair's count."""
+    pairs, kind_of, repeats = np.unique(real + 1j * generated, return_inverse=True, return_counts=True)
+    return np.array([pairs.real, pairs.imag]), kind_of, repeats
+
+
+def _divergence_terms(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
+    """[divergence, weight, cell]: the terms of KL(Q‖R), and of KL(P‖R)."""
+    mixtures = generated + MIXTURE_WEIGHTS[:, None] * (real - generated)
+    return np.stack([rel_entr(generated, mixtures), rel_entr(real, mixtures)])
 
 
 def _influence(
@@ -172,16 +179,15 @@ def _influence(
     # The area's derivative with respect to each of the two divergences at each weight.
     slopes = -SCALING * points[1:-1] * np.column_stack([y[2:] - y[:-2], x[:-2] - x[2:]]) / 2
 
-    def share_of_area(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
-        histograms = real.clip(0) / len(real_cells), generated.clip(0) / len(generated_cells)
-        shares = np.zeros(len(real))
-        for slope, weight in zip(slopes, MIXTURE_WEIGHTS, strict=True):
-            shares += np.einsum("i,ij->j", slope, _divergence_terms(*histograms, weight))
-        return shares
+    kinds, kind_of, _ = _kinds_of_cells(*counts)
 
-    whole = share_of_area(*counts)
-    real = (whole - share_of_area(counts[0] - 1, counts[1]))[real_cells]
-    generated = (whole - share_of_area(counts[0], counts[1] - 1))[generated_cells]
+    def share_of_area(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
+        terms = _divergence_terms(real.clip(0) / len(real_cells), generated.clip(0) / len(generated_cells))
+        return np.einsum("wd,dwk->k", slopes, terms)[kind_of]
+
+    whole = share_of_area(*kinds)
+    real = (whole - share_of_area(kinds[0] - 1, kinds[1]))[real_cells]
+    generated = (whole - share_of_area(kinds[0], kinds[1] - 1))[generated_cells]
     real, generated = real - real.mean(), generated - generated.mean()
     # The cells are random too, which the jackknife misses. The spread of their shares of the area, beyond
     # what their counts explain, covers that, though it is up to twice too large for well-separated modes.

@@ -4,7 +4,7 @@ import functools
 import operator
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh_tridiagonal, lapack
 
 from fastgm.data import ArrayRows, Rows
 from fastgm.data.batches import BatchSpool
@@ -20,7 +20,7 @@ from fastgm.tiles.frame import Frame
 from fastgm.tiles.framing import framed_block
 
 KEPT_VARIANCE = 0.9
-BLOCK_ENTRIES = 2**18
+BLOCK_ENTRIES, LAPACK_BLOCK = 2**18, 64
 # Later steps move too few rows to show beside the noise of the random starts.
 MOST_STEPS, SETTLED_SHARE = 30, 0.025
 # As in FAISS, k-means is fitted on a sample where cells are much larger than usual.
@@ -78,15 +78,27 @@ def _principal_components(unit: Rows) -> tuple[np.ndarray, np.ndarray]:
             label="covariance",
         )
         offset = sums[0] / len(unit)
-        products = sums[1:] - np.outer(sums[0], offset)
-    # NumPy's would work in float64.
-    variances, vectors = eigh(products.astype(np.float32), driver="evd", overwrite_a=True, check_finite=False)
-    mean, totals = frame.centre[: unit.width] + offset / frame.unit, np.cumsum(variances[::-1].clip(0))
-    if not totals[-1]:
+        products = sums[1:].astype(np.float32)
+        products -= np.outer(sums[0].astype(np.float32), offset.astype(np.float32))
+    mean = frame.centre[: unit.width] + offset / frame.unit
+    variances, vectors = _leading_axes(products)
+    if not variances.any():
         return mean, np.zeros((unit.width, 1))
-    kept = int(np.searchsorted(totals, KEPT_VARIANCE * totals[-1])) + 1
-    vectors = centred.T @ vectors[:, -kept:] / np.sqrt(variances[-kept:]) if is_wide else vectors[:, -kept:]
+    vectors = centred.T @ vectors / np.sqrt(variances) if is_wide else vectors
     return mean, vectors.astype(np.float64) * frame.unit
+
+
+def _leading_axes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kept eigenvalues and their vectors. The steps are `eigh`'s, with the last for those alone."""
+    if len(products) == 1:
+        return products[0].clip(0), np.ones_like(products)
+    workspace = LAPACK_BLOCK * (len(products) + 2 * LAPACK_BLOCK)
+    reflectors, *bands, scales, _ = lapack.ssytrd(products.T, lower=True, lwork=workspace, overwrite_a=True)
+    variances, vectors = eigh_tridiagonal(*bands, check_finite=False)
+    totals = np.cumsum(variances[::-1].clip(0))
+    kept = slice(-1 - int(np.searchsorted(totals, KEPT_VARIANCE * totals[-1])), None)
+    vectors[1:, kept] = lapack.sormqr("L", "N", reflectors[1:, :-1], scales, vectors[1:, kept], workspace)[0]
+    return variances[kept].clip(0), vectors[:, kept]
 
 
 def _sums_and_products(frame: Frame, unit: Rows, start: int, stop: int) -> np.ndarray:

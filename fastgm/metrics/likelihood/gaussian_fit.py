@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import qmc
 
 from fastgm.data import Samples, as_rows
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError, generator, one_of, positive_number
+from fastgm.metrics.k_means import spread_starts
 from fastgm.metrics.likelihood.fit_objectives import (
     DensityObjective,
     LogDensity,
@@ -22,7 +25,7 @@ from fastgm.metrics.likelihood.fit_objectives import (
     normal_nodes,
     pair_distances,
 )
-from fastgm.metrics.likelihood.mixture_density import estimate_density, partition
+from fastgm.metrics.likelihood.mixture_density import estimate_density
 from fastgm.metrics.vectors import call_log_density, real_array, refuse_where
 from fastgm.results import Estimate
 
@@ -120,14 +123,17 @@ def fit_gaussian(
     if (points == points[0]).all():
         raise InputError(f"all rows of {rows.name} are equal, so no Gaussian fits them")
     settings = {"n": len(rows)}
-    if estimates_density:
-        mixture = estimate_density(points, rows.name, rng)
-        log_density, settings["components"] = mixture.log_density, len(mixture.means)
-    elif log_density is not None:
-        log_density = functools.partial(call_log_density, "log_density", log_density)
-        own = log_density(points)
-        refuse_where(np.isinf(own), "log_density(samples)", own, "samples cannot have zero density")
-    return _fit(points, np.full(len(points), 1 / len(points)), log_density, objective, sigma, rng, settings)
+    weights = np.full(len(points), 1 / len(points))
+    # BLAS's threads only spin on matrices this small. A user's function keeps its own.
+    with serial_blas() if log_density is None else nullcontext():
+        if estimates_density:
+            mixture = estimate_density(points, rows.name, rng)
+            log_density, settings["components"] = mixture.log_density, len(mixture.means)
+        elif log_density is not None:
+            log_density = functools.partial(call_log_density, "log_density", log_density)
+            own = log_density(points)
+            refuse_where(np.isinf(own), "log_density(samples)", own, "samples cannot have zero density")
+        return _fit(points, weights, log_density, objective, sigma, rng, settings)
 
 
 def fit_gaussian_to_density(
@@ -232,7 +238,7 @@ def _bandwidths(sigma: Any, distances: np.ndarray) -> np.ndarray:
 def _starts(
     points: np.ndarray, overall_std: float, rng: np.random.Generator
 ) -> list[tuple[np.ndarray, float]]:
-    partitions = [partition(points, count, rng) for count in CELL_COUNTS]
+    partitions = [spread_starts(points, count, rng)[1] for count in CELL_COUNTS]
     cells = [_match_moments(points[labels == label]) for labels in partitions for label in np.unique(labels)]
     return [(mean, std or overall_std / 100) for mean, std in cells]
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fastgm.errors import InputError
+from fastgm.metrics.k_means import spread_starts
 
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 SEARCH_ROWS = 8192  # The size is chosen on this many rows; the chosen mixture is then fitted to all.
@@ -42,20 +43,6 @@ class Mixture:
         return largest + np.log(totals), shares / totals
 
 
-def partition(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Labels of up to `count` cells around k-means++ seeds, which find small, distant clusters too."""
-    labels, nearest = np.zeros(len(points), int), np.full(len(points), np.inf)
-    chances = None
-    for label in range(count):
-        squared_distances = np.square(points - points[rng.choice(len(points), p=chances)]).sum(axis=1)
-        labels[squared_distances < nearest] = label
-        nearest = np.minimum(nearest, squared_distances)
-        if not nearest.any():
-            break
-        chances = nearest / nearest.sum()
-    return labels
-
-
 def estimate_density(points: np.ndarray, name: str, rng: np.random.Generator) -> Mixture:
     width = points.shape[1]
     search = points[rng.permutation(len(points))[: max(SEARCH_ROWS, 20 * width)]]
@@ -65,7 +52,7 @@ def estimate_density(points: np.ndarray, name: str, rng: np.random.Generator) ->
     for size in SIZES:
         if size * (width + 2) > len(search):
             break
-        labels = partition(search, size, rng)
+        _, labels = spread_starts(search, size, rng)
         mixture, log_likelihood = _run_em(search, labels == np.arange(size)[:, None], spacing)
         penalty = len(mixture.means) * parameters_each * math.log(len(search)) / 2
         tried.append((penalty - log_likelihood * len(search), mixture))
