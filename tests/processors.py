@@ -10,6 +10,7 @@ from fastgm.data import as_rows
 from fastgm.engine.pairs import survey
 from fastgm.engine.pairs.passes import pair_matrix
 from fastgm.simd.processor import INSTRUCTIONS
+from fastgm.tiles.expanded import ExpandedPacking
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packing
 from tests import naive, promises
@@ -27,6 +28,14 @@ def check_fastest_format(x, y):
     assert errors.max() < 0.1 * truth.max()
 
 
+def check_expanded_tiles():
+    x, y = hard_pair("normal", 37, 53, 131)
+    lanes, rows = as_rows(x, "x"), as_rows(y, "y")
+    packing = ExpandedPacking.about(survey.choose_frame(rows), 131, 1.0)
+    tile = pair_matrix(packing, lanes, rows) / packing.unit**2
+    np.testing.assert_allclose(tile, naive.squared_distances(y, x), rtol=2e-6)
+
+
 def main():
     survey.SMALL_WORK = 0
     # Rows that are largest in every entry, with either sign, come nearest to overflowing a dot step.
@@ -41,6 +50,7 @@ def main():
         promises.check_mmd(x, y, gm.Gaussian(sigma))
         promises.check_parzen(y, x, sigma)
         promises.check_kernel_sum(x, y, gm.Gaussian(sigma))
+    check_expanded_tiles()
     print(INSTRUCTIONS.name)
 
 

@@ -59,10 +59,12 @@ def balls(format: Format, *, pruned: bool = False) -> None:
 def screens(format: Format) -> None:
     """The screens that `nearest` and `balls` leave."""
     from fastgm.engine.pairs.pruned_pass import run_screen
+    from fastgm.engine.search.nearest import Search, sweep_nearest
     from fastgm.engine.search.products import sweep_products
     from fastgm.engine.search.short_sides import from_shortlists, packed_lengths
     from fastgm.reductions.log_sums import ScreenedLogSums
     from fastgm.reductions.pairs_within import PairsWithin, empty_list
+    from fastgm.tiles.half_panel import for_few_lanes
     from fastgm.tiles.projection import Projection
 
     (x, y), packing = _sides(), _packing(format)
@@ -79,6 +81,9 @@ def screens(format: Format) -> None:
         run_screen(PairsWithin(packing, found, np.full(len(x), 9)), projection, x, y, label="")
     packing = Packing(format, frame_of(Y, centred=False), distances=False)
     sweep_products(packing, x, y, packed_lengths(y, packing), 3)
+    if format == formats.SCREEN_FORMATS[0]:
+        sweep_nearest(Search(x.section(0, 1), y, 3), for_few_lanes(_packing(format)))
+        sweep_products(for_few_lanes(packing), x.section(0, 1), y, packed_lengths(y, packing), 3)
 
 
 def kernels(format: Format) -> None:
@@ -106,14 +111,24 @@ def permutations(format: Format) -> None:
 
 def windows(format: Format) -> None:
     """Sums for each query."""
-    from fastgm.engine.pairs.passes import run_pass
+    from fastgm.engine.pairs.passes import pair_matrix, run_pass
     from fastgm.reductions.log_sums import LogSums
     from fastgm.reductions.refined_log_sums import RefinedLogSums
+    from fastgm.reductions.weighted_sums import WeightedSums
+    from fastgm.tiles.expanded import ExpandedPacking
 
     for kernel in _kernels():
         gm.kernel_sum(X, Y, kernel)
-    for reduction in (LogSums, RefinedLogSums)[: 1 + (format != formats.FLOAT64)]:
-        run_pass(reduction(_packing(format), np.ones(1), len(X), skip_copies=False), *_sides(), label="")
+    (x, y), packings = _sides(), [_packing(format)]
+    if format == formats.FLOAT32:
+        packings.append(expanded := ExpandedPacking.about(packings[0].frame, x.width, 1.0))
+        pair_matrix(expanded, x, y)
+        for kernel in (gm.Gaussian(SIGMA), gm.InverseMultiquadric(SIGMA)):
+            run_pass(WeightedSums(expanded, kernel, np.ones((1, len(y))), len(x)), x, y, label="")
+    for packing in packings:
+        run_pass(LogSums(packing, np.ones(1), len(x)), x, y, label="")
+        if format != formats.FLOAT64:
+            run_pass(RefinedLogSums(packing, np.ones(1), len(x), 0.01, skip_copies=False), x, y, label="")
 
 
 def others(format: Format) -> None:

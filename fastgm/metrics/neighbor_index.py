@@ -18,6 +18,7 @@ from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError, one_of
 from fastgm.metrics.neighbors.nearest import METRICS, Neighbors, as_neighbors, checked_k, compared
+from fastgm.tiles.half_panel import for_few_lanes
 from fastgm.tiles.sweep import Pairs
 
 # The screen is chosen for this many neighbours of queries like the data. It is exact for any others.
@@ -112,7 +113,7 @@ class NeighborIndex:
             packing = Search(rows, rows, TYPICAL_K).packing
         # The blocks that would suit very many queries, whatever the number that come.
         plan = plan_pass(2**10 * MOST_LANES, len(rows), rows.width, packing.format, Pairs.ALL)
-        self._rows = PackedRows(rows, packing, plan.rows_per_task)
+        self._rows = PackedRows(rows, for_few_lanes(packing), plan.rows_per_task)
         pack_ahead(self._rows)
 
     def __getstate__(self) -> dict[str, Any]:

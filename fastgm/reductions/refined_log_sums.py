@@ -17,7 +17,7 @@ from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Tile, Workspace, finish, update
 
 # For each lane, in each task.
-EXACT_TERMS = 24
+FEWEST_EXACT = 3
 
 
 class SplitSums(NamedTuple):
@@ -31,10 +31,12 @@ class RefinedState(NamedTuple):
 
 
 class RefinedLogSums:
-    """Every term is in just one of `exact` and `rounded`."""
+    """Every term is in just one of `exact` and `rounded`. At least `share` of a lane's terms are exact."""
 
-    def __init__(self, packing: Packing, sigmas: np.ndarray, lanes: int, *, skip_copies: bool) -> None:
-        self.packing = packing
+    def __init__(
+        self, packing: Packing, sigmas: np.ndarray, lanes: int, share: float, *, skip_copies: bool
+    ) -> None:
+        self.packing, self.share = packing, share
         self.skip_copies = skip_copies
         self.exact, self.rounded = (LogSums(packing, sigmas, lanes) for _ in range(2))
 
@@ -43,7 +45,7 @@ class RefinedLogSums:
             self.exact.empty(lanes, 1.0, np.dtype(np.float64)),
             self.rounded.empty(lanes, self.packing.unit, self.packing.format.tile_dtype),
         )
-        nearest = np.full((length(lanes), EXACT_TERMS), np.inf)
+        nearest = np.full((length(lanes), max(math.ceil(self.share * length(rows)), FEWEST_EXACT)), np.inf)
         return RefinedState(
             screen_for(sums, self.packing, nearest, length(rows), skip_copies=self.skip_copies)
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastgm.jit import implements, inlined, inner, nonnegative
 from fastgm.reductions.base import findings
+from fastgm.reductions.heap import MOST_SORTED
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum, minimum, store
 from fastgm.tiles.exact import prefetch_row, squared_distance
@@ -94,14 +95,16 @@ def screen_for(
 
     def side(squared: np.ndarray | int) -> Reaches:
         count = squared if isinstance(squared, int) else len(squared)
-        reach, bounds = np.full(padded(count), -np.inf), np.empty((count, 0))
+        reach = np.full(padded(count), -np.inf)
         if isinstance(squared, int):
-            return Reaches(reach, bounds)
-        if squared.ndim == 2:
-            bounds = np.multiply(np.sqrt(np.sort(squared)[:, ::-1]), unit, order="C")
-            squared = squared[:, 0] + margin
-        np.sqrt(squared, out=reach[:count], where=squared >= 0)
-        return Reaches(reach * (unit * slack), bounds)
+            return Reaches(reach, np.empty((count, 0)))
+        if squared.ndim == 1:
+            np.sqrt(squared, out=reach[:count], where=squared >= 0)
+            return Reaches(reach * (unit * slack), np.empty((count, 0)))
+        bounds = np.sqrt(squared if squared.shape[1] <= MOST_SORTED else np.sort(squared)[:, ::-1], order="C")
+        reach[:count] = (np.sqrt(squared[:, 0] + margin) if margin else bounds[:, 0]) * (unit * slack)
+        bounds *= unit
+        return Reaches(reach, bounds)
 
     with np.errstate(over="ignore"):
         sides = (

@@ -83,8 +83,9 @@ class Emitter:
 
     def emit(self, step: Step) -> None:
         # float64 needs twice the registers, so it takes the lanes in two halves.
-        span = self.vector.count * INSTRUCTIONS.registers_per_row
-        for first in range(0, WIDTH, span):
+        count = getattr(self.lanes[0].instance_class, "computed_lanes", WIDTH)
+        span = min(self.vector.count * INSTRUCTIONS.registers_per_row, count)
+        for first in range(0, count, span):
             lanes = range(first, first + span, self.vector.count)
             if self.is_integer:
                 self.emit_steps(step, lanes, INT64(0), self.steps)

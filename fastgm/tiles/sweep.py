@@ -92,13 +92,24 @@ def lanes_below(count: int) -> int:
     return -1 if count >= 64 else (1 << max(count, 0)) - 1
 
 
+def fill_tile(lanes: Packed, space: Workspace, lane: int, row: int, height: int, distances: bool) -> None:
+    """Compute the first `height` strips. A subclass of `Packed` may bring a loop of its own."""
+
+
+@implements(fill_tile)
+def _by_microkernel(
+    lanes: Packed, space: Workspace, lane: int, row: int, height: int, distances: bool
+) -> None:
+    for strip in range(0, height, GROUP):
+        microkernel(lanes, space.rows, lane, row + strip, space.values, strip, distances)
+
+
 @inner
 def produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int) -> Tile:
     """Fill the workspace's tile and masks."""
     lanes, rows = space.lanes, space.rows
     height = min(HEIGHT, rows.size - row)
-    for strip in range(0, height, GROUP):
-        microkernel(lanes, rows, lane, row + strip, space.values, strip, distances)
+    fill_tile(lanes, space, lane, row, height, distances)
     real_lanes = lanes_below(lanes.size - lane)
     for strip in range(HEIGHT):
         space.masks[strip] = real_lanes

@@ -13,7 +13,7 @@ from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.formulas import GaussianFormula, kernel_values
 from fastgm.reductions.heap import empty_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest
-from fastgm.reductions.refined_log_sums import EXACT_TERMS, RefinedLogSums
+from fastgm.reductions.refined_log_sums import RefinedLogSums
 from fastgm.tiles.exact import exact_pairs
 from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS, SUM_FORMATS
 from fastgm.tiles.packing import Packing
@@ -54,11 +54,11 @@ def test_a_screen_is_exact_even_where_it_is_useless(format, name):
 @pytest.mark.parametrize("name", ["normal", "sorted", "integer grid"])
 def test_refined_sums_count_each_term_once(format, name):
     _, _, lanes, rows = as_pair(name, 131, 3001, 9)
-    sums = RefinedLogSums(Packing(format, choose_frame(rows)), np.array([1e9]), 131, skip_copies=False)
+    sums = RefinedLogSums(Packing(format, choose_frame(rows)), np.array([1e9]), 131, 0.01, skip_copies=False)
     run_pass(sums, lanes, rows, label="")
     exact, rounded = np.exp(sums.exact.values), np.exp(sums.rounded.values)
     np.testing.assert_allclose(exact + rounded, 3001, atol=0.01)
-    assert exact.min() > EXACT_TERMS - 0.01 and rounded.min() > 2000
+    assert exact.min() > 20 and rounded.min() > 2000
 
 
 @pytest.mark.parametrize(

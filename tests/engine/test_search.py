@@ -95,6 +95,7 @@ def test_tree_with_ties_and_copies(count, width, k, within, skip_copies):
 @pytest.mark.parametrize("name", ["tiny", "huge", "float64 offset", "heavy tails", "pixels", "float16"])
 def test_tree_has_the_bits_of_the_sweep(name, monkeypatch):
     monkeypatch.setattr(tree, "POINTS_PER_TASK", 64)
+    monkeypatch.setattr("fastgm.engine.pairs.axes.POINTS_PER_TASK", 64)
     search = search_of(*hard_pair(name, 1001, 403, 5), 4)
     np.testing.assert_array_equal(STRATEGIES["tree"].run(search), STRATEGIES["float64"].run(search))
 

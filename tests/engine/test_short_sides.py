@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.engine.pairs.survey import choose_frame
-from fastgm.engine.search import short_sides
+from fastgm.engine.search import nearest, products, short_sides
 from fastgm.engine.search.nearest import in_ascending_order
+from fastgm.simd.processor import WIDTH
 from fastgm.tiles.exact import exact_pairs
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packing
@@ -70,3 +71,17 @@ def test_a_bad_row_on_the_long_side_is_named(rng, metric, value, sizes, side):
     (data if side == "data" else queries)[80_001, 2] = value
     with pytest.raises(gm.InputError, match=f"row 80001 of {side}"):
         gm.nearest_neighbors(queries, data, metric=metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+@pytest.mark.parametrize("count", [WIDTH // 2, WIDTH // 2 + 1])
+def test_half_a_panel(tiny_tasks, monkeypatch, rng, metric, count):
+    monkeypatch.setattr(nearest, "MOST_SCANNED_QUERIES", 0)
+    monkeypatch.setattr(products, "MOST_SCANNED_QUERIES", 0)
+    queries, data = rng.normal(size=(count, 40)), rng.normal(size=(1001, 40))
+    values = naive.squared_distances(queries, data) if metric == "euclidean" else -queries @ data.T
+    for found in (
+        gm.nearest_neighbors(queries, data, k=4, metric=metric),
+        gm.NeighborIndex(data, metric=metric).query(queries, k=4),
+    ):
+        np.testing.assert_array_equal(found.indices, values.argsort()[:, :4])

@@ -29,6 +29,7 @@ from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
+from fastgm.tiles.half_panel import for_few_lanes
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import Projection
 from fastgm.tiles.sweep import Pairs
@@ -268,5 +269,7 @@ STRATEGIES = {
     "pruned screen": Strategy(
         lambda s: s.projection is not None, lambda s: sweep_nearest(s, s.packing, s.projection)
     ),
-    "screen": Strategy(lambda _: True, lambda s: sweep_nearest(s, s.packing)),
+    "screen": Strategy(
+        lambda _: True, lambda s: sweep_nearest(s, for_few_lanes(s.packing) if s.standalone else s.packing)
+    ),
 }

@@ -18,6 +18,7 @@ from fastgm.engine.search.short_sides import (
 from fastgm.reductions.heap import Heaps, empty_heaps
 from fastgm.reductions.largest_products import LargestProducts
 from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS
+from fastgm.tiles.half_panel import for_few_lanes
 from fastgm.tiles.packing import Packing
 
 
@@ -32,7 +33,7 @@ def find_largest_products(queries: Rows, data: Rows | None, k: int) -> Heaps:
     packing = choose_product_packing(queries, data, k)
     if suits_shortlist(data, k):
         return from_shortlists(queries, data, k, packing)
-    return sweep_products(packing, queries, data, packed_lengths(data, packing), k)
+    return sweep_products(for_few_lanes(packing), queries, data, packed_lengths(data, packing), k)
 
 
 def sweep_products(packing: Packing, queries: Rows, data: Rows, data_lengths: np.ndarray, k: int) -> Heaps:

@@ -1,28 +1,28 @@
 """In few dimensions a k-d tree beats any scan."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.engine.pairs.axes import POINTS_PER_TASK, kd_order
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import run_tasks, together
+from fastgm.engine.tasks.runner import in_blocks, run_tasks, together
 from fastgm.reductions.ball_counts import BallCountsState, BallSums, empty_sums
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import Heaps, empty_heaps, sort_heaps
 from fastgm.reductions.pairs_within import PairList, PairsWithin
 from fastgm.reductions.tree_walk import NearestWalk, Tree, walk
 from fastgm.simd.stored import as_stored
-from fastgm.tiles.kd_order import split_at_medians
 
 MOST_WIDTH, MOST_LEAF_POINTS, MOST_DEPTH = 6, 16, 64
 # With fewer queries, a scan ends before the tree is built.
 FEWEST_QUERIES = 1000
-NEIGHBOURS_PER_TASK, POINTS_PER_TASK = 2**16, 2**15
+NEIGHBOURS_PER_TASK = 2**16
 # A tree holds the rows in float64, its boxes, and the indices that building it moves about.
 BYTES_PER_ENTRY, BYTES_PER_ROW = 12, 32
 
@@ -48,7 +48,7 @@ def nearest_in_tree(queries: Rows, data: Rows | None, k: int, *, skip_copies: bo
     found = empty_heaps(len(queries), k)
     for own, tree, indices in _trees(queries, data):
         size = max(NEIGHBOURS_PER_TASK // (k + 8), 1)
-        _in_tasks(functools.partial(task, own, tree, indices), len(indices), size, "neighbours")
+        in_blocks(functools.partial(task, own, tree, indices), len(indices), size, label="neighbours")
     return found
 
 
@@ -61,8 +61,14 @@ def list_in_tree(queries: Rows, data: Rows | None, reduction: PairsWithin) -> No
         return *sides, pairs
 
     for own, tree, indices in _trees(queries, data):
-        search, size = functools.partial(task, own, tree, indices), NEIGHBOURS_PER_TASK // 16
-        _in_tasks(search, len(indices), size, "radius search", lambda _, found: reduction.merge(*found))
+        run_tasks(
+            functools.partial(task, own, tree, indices),
+            blocks(len(indices), NEIGHBOURS_PER_TASK // 16),
+            lambda _, found: reduction.merge(*found),
+            label="radius search",
+            total=len(indices),
+            amount=length,
+        )
 
 
 def _trees(queries: Rows, data: Rows | None) -> Iterator[tuple[Tree, Tree, np.ndarray]]:
@@ -86,7 +92,7 @@ def count_in_trees(first: Rows, of_first: BallSums, second: Rows, of_second: Bal
             _walk(BallCountsState(sums, of_others), own, span, tree)
             totals.members[..., indices], totals.holders[..., indices] = sums.members, sums.holders
 
-        _in_tasks(task, len(own.points), NEIGHBOURS_PER_TASK // 16, "ball counts")
+        in_blocks(task, len(own.points), NEIGHBOURS_PER_TASK // 16, label="ball counts")
 
     trees = together(
         lambda: _tree_of(first, of_first.squared_radii), lambda: _tree_of(second, of_second.squared_radii)
@@ -100,32 +106,13 @@ def _walk(state: Any, own: Tree, span: slice, tree: Tree) -> None:
     walk(state, queries, as_stored(queries), tree, np.empty(MOST_DEPTH, np.int64), np.empty(MOST_DEPTH))
 
 
-def _in_tasks(
-    task: Callable[[slice], Any], count: int, size: int, label: str, merge: Any = lambda *_: None
-) -> None:
-    """The tasks are closures, so they stay in this process."""
-    run_tasks(task, blocks(count, size), merge, label=label, total=count, amount=length)
-
-
 def _tree_of(
     rows: Rows, squared_radii: np.ndarray | None = None, leaf_points: int = MOST_LEAF_POINTS
 ) -> Tree:
     lengths_of(rows, choose_frame(rows))
     points, depth = rows.read(0, len(rows)).astype(np.float64), ((len(rows) - 1) // leaf_points).bit_length()
     leaf_size = -(-len(rows) // 2**depth)
-    order, level = np.arange(leaf_size << depth), 0
-    if rows.width == 1:
-        order, level = points[:, 0].argsort(), depth
-    while level < depth:
-        # One level at a time while the nodes are large, and then whole subtrees.
-        size = len(order) >> level
-        levels = 1 if size > POINTS_PER_TASK else depth - level
-
-        def split(span: slice, levels: int = levels) -> None:
-            order[span] = split_at_medians(points, order[span], levels)
-
-        _in_tasks(split, len(order), size, "building a tree")
-        level += levels
+    order = points[:, 0].argsort() if rows.width == 1 else kd_order(points, depth).ravel()
     indices = order[order < len(rows)]
     points, starts = points.take(indices, axis=0), np.arange(0, len(rows), leaf_size)
 

@@ -16,12 +16,20 @@ from fastgm.engine.sums.rounding import TOLERANCE, Rounding, accurately
 from fastgm.engine.tasks import settings
 from fastgm.reductions.log_sums import LogSums, ScreenedLogSums
 from fastgm.reductions.refined_log_sums import RefinedLogSums
+from fastgm.tiles.expanded import ExpandedPacking
 from fastgm.tiles.formats import FLOAT32, FLOAT64, SUM_FORMATS
-from fastgm.tiles.packing import Packing
+from fastgm.tiles.frame import Frame
+from fastgm.tiles.packing import Packing, row_lengths
 from fastgm.tiles.sweep import Pairs
 
 # Terms more than ln n + this below the largest add up to under e^-12 = 6e-6 of it.
 NEGLIGIBLE_NATS = 12
+# Where rows lie over this many bandwidths apart, even float32 is too coarse for the largest terms.
+STEEP = 8
+# A query then has this many terms computed exactly, for each so many rows.
+EXACT_TERMS, EXACT_TERMS_IN = 24, 10_000
+# Expanded float32 needs fewer: this many where a window begins to be steep, and no more than that.
+FEW_EXACT_TERMS = 5, 15
 
 
 def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool = False) -> np.ndarray:
@@ -30,7 +38,7 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
     Narrow bandwidths, for which few terms matter, need only a screen. Wide ones need every term.
     """
     frame = choose_frame(data)
-    any_narrow = False
+    is_refined, steepness = False, 0.0
     if settings.current().precision == "auto" and not is_small(len(queries), len(data), data.width):
         check_before_long_pass(queries, data, frame)
         pilot = Pilot.of(queries, data, frame)
@@ -38,18 +46,25 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
         with np.errstate(over="ignore"):
             margins = 2 * sigmas**2 * (math.log(len(data)) + NEGLIGIBLE_NATS)
         shares = np.array([np.mean(pilot.squared <= nearest + margin) for margin in margins])
-        # A pair computed by itself costs about as much as 12 in a dense tile, and much more if it is short.
-        narrow = shares * (12 + 4000 / data.width) < 1
+        # A pair computed by itself costs about as much as 15 in a dense tile, and much more if it is short.
+        narrow = shares * (15 + 4000 / data.width) < 1
         if narrow.all():
             return _screened(queries, data, sigmas, pilot, float(margins.max()), skip_copies)
-        any_narrow = bool(narrow.any())
+        with np.errstate(over="ignore"):
+            steepness = float(np.median(pilot.squared) / (STEEP * sigmas.min()) ** 2)
+        is_refined = bool(narrow.any()) or steepness > 1
+        frame = _about_mean(pilot)
 
     def attempt(
         packing: Packing, lanes: Rows, picked: np.ndarray | None, rounding: Rounding | None
     ) -> tuple[np.ndarray, np.ndarray]:
         rows = data if picked is None else data.select(picked)
-        if rounding and any_narrow:
-            refined = RefinedLogSums(packing, sigmas, len(lanes), skip_copies=skip_copies)
+        if rounding and is_refined:
+            few = min(FEW_EXACT_TERMS[0] * steepness, FEW_EXACT_TERMS[1])
+            terms = few if isinstance(packing, ExpandedPacking) else EXACT_TERMS
+            refined = RefinedLogSums(
+                packing, sigmas, len(lanes), terms / min(len(data), EXACT_TERMS_IN), skip_copies=skip_copies
+            )
             run_pass(refined, lanes, rows, label="Parzen")
             rounded = refined.rounded.values
             with np.errstate(invalid="ignore"):
@@ -63,8 +78,19 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
         return values, _error_in_nats(values, rounded, len(rows), sigmas, rounding).max(axis=0) < TOLERANCE
 
     # By themselves, integers cannot tell a copy from a near miss.
-    formats = (FLOAT32, FLOAT64) if skip_copies and not any_narrow else SUM_FORMATS
-    return accurately(attempt, queries, data, Packing(FLOAT64, frame), lambda: formats)
+    formats = (FLOAT32, FLOAT64) if skip_copies and not is_refined else SUM_FORMATS
+    return accurately(
+        attempt, queries, data, Packing(FLOAT64, frame), lambda: formats, may_expand=not skip_copies
+    )
+
+
+def _about_mean(pilot: Pilot) -> Frame:
+    """Rounding errors grow with the rows' lengths, which for skewed features are shorter from their mean."""
+    frame, rows = pilot.frame, sample(pilot.rows, 256)
+    lengths, centre = row_lengths(rows, frame), frame.centre.copy()
+    usual = rows.take(np.flatnonzero(lengths <= 2 * np.median(lengths)))
+    centre[: rows.width] += (usual - centre[: rows.width]).mean(axis=0)
+    return Frame(centre, frame.unit)
 
 
 def _screened(

@@ -6,7 +6,7 @@ cannot vouch for are done again in the next finer format.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,8 @@ from fastgm.engine.pairs.pilot import PILOT_LANES, PILOT_ROWS
 from fastgm.engine.pairs.survey import is_small, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.simd.microkernels import FLOAT_CHUNK
-from fastgm.tiles.formats import FLOAT64, INT16, Format
+from fastgm.tiles.expanded import ExpandedPacking
+from fastgm.tiles.formats import FLOAT32, FLOAT64, INT16, Format
 from fastgm.tiles.packing import LONGEST, Packing
 
 # The promise is 1e-4, of the terms' magnitudes or in nats. The rest is for exp and the additions.
@@ -27,6 +28,8 @@ TOLERANCE = 9e-5
 INT16_NOISE, FLOAT32_NOISE = 4e-5, 1.5e-7
 # A format is worth a pass if it would settle this share of the queries.
 WORTHWHILE_SHARE = 0.6
+# Narrower rows, or fewer multiply-adds, would not repay the trial of one more kind of tile.
+LEAST_EXPANDED_WIDTH, LEAST_EXPANDED_WORK = 48, 2e9
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Rounding:
         both = np.hypot(self.lengths, np.minimum(self.lengths + distance, self.longest_row))
         if self.packing.format == INT16:
             error = 2 * INT16_NOISE * distance * both + (4e-7 + 1e-10 * width) * both**2
+        elif isinstance(self.packing, ExpandedPacking):
+            both = np.hypot(both, 2 * self.packing.shift)
+            error = 2 * FLOAT32_NOISE * distance * both + self.packing.cancellation * both**2
         else:
             error = 2 * FLOAT32_NOISE * distance * both + _summation_noise(width) * squared
         return self.inflation * error
@@ -64,19 +70,29 @@ Attempt = Callable[[Packing, Rows, np.ndarray | None, Rounding | None], tuple[np
 
 
 def accurately(
-    attempt: Attempt, queries: Rows, rows: Rows, exact: Packing, formats: Callable[[], tuple[Format, ...]]
+    attempt: Attempt,
+    queries: Rows,
+    rows: Rows,
+    exact: Packing,
+    formats: Callable[[], tuple[Format, ...]],
+    *,
+    may_expand: bool,
 ) -> np.ndarray:
-    """`exact` is the float64 packing; the others differ from it only in their format."""
+    """`exact` is the float64 packing; the others differ from it in their format.
+
+    `may_expand` is whether a float32 tile may lose the digits of close pairs, as integer tiles do.
+    """
     frame = exact.frame
     if settings.current().precision == "float64" or is_small(len(queries), len(rows), rows.width):
         return attempt(exact, queries, None, None)[0]
     lengths, longest_row = lengths_of(queries, frame), float(lengths_of(rows, frame).max())
     results = np.empty(0)
     pending = np.arange(len(queries))
-    for format in formats():
-        packing = replace(exact, format=format)
+    for packing in _packings(exact, formats(), lengths, rows, may_expand):
         rounding = None
-        if format != FLOAT64:
+        if packing.format != FLOAT64:
+            if is_small(len(pending), len(rows), rows.width):
+                continue
             inflation = _rehearse(
                 attempt, queries.select(pending), rows, Rounding(packing, lengths[pending], longest_row)
             )
@@ -96,6 +112,19 @@ def accurately(
     return results
 
 
+def _packings(
+    exact: Packing, formats: tuple[Format, ...], lengths: np.ndarray, rows: Rows, may_expand: bool
+) -> Iterator[Packing]:
+    """Quickest first. `lengths` are those of the queries."""
+    is_long = (
+        rows.width >= LEAST_EXPANDED_WIDTH and len(lengths) * len(rows) * rows.width >= LEAST_EXPANDED_WORK
+    )
+    for format in formats:
+        if format == FLOAT32 and may_expand and is_long:
+            yield ExpandedPacking.about(exact.frame, rows.width, float(np.median(lengths)))
+        yield replace(exact, format=format)
+
+
 def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -> float | None:
     """Try a format on a sample. Returns the factor to widen the model by, or None if it is no use."""
     if rounding.longest_row >= LONGEST:
@@ -108,7 +137,7 @@ def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -
     queries, few_rows = queries.select(picked), sample(rows, PILOT_ROWS // 4)
     model = Rounding(packing, rounding.lengths[picked], rounding.longest_row)
     with np.errstate(all="ignore"):
-        truth = pair_matrix(replace(packing, format=FLOAT64), queries, few_rows)
+        truth = pair_matrix(Packing(FLOAT64, packing.frame, packing.distances), queries, few_rows)
         truth = truth * packing.unit * packing.unit
         allowed = model.of_squared_distance(truth) if packing.distances else model.of_dot_product()
         excess = np.abs(pair_matrix(packing, queries, few_rows) - truth) / (allowed + 1e-30)

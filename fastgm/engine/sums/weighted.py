@@ -38,4 +38,11 @@ def weighted_sums(queries: Rows, data: Rows, kernel: Kernel, weights: np.ndarray
 
     frame = choose_frame(data, centred=kernel.uses_distances)
     exact = Packing(FLOAT64, frame, kernel.uses_distances, kernel.has_kink)
-    return largest * accurately(attempt, queries, data, exact, lambda: formats_for(exact, queries, data))
+    return largest * accurately(
+        attempt,
+        queries,
+        data,
+        exact,
+        lambda: formats_for(exact, queries, data),
+        may_expand=kernel.uses_distances and not kernel.has_kink,
+    )
