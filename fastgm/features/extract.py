@@ -31,10 +31,10 @@ def extract_features(
         Files come in natural order.
     features : str or callable
         "dinov2-small", "dinov2-base", "dinov2-large", "inception" or "clip" for images; "minilm", "gpt2"
-        or "gpt2-large" for texts; "hf:NAME" or "hf:FOLDER" for a `transformers` model; or a function from
-        a batch to an array. "auto" is "dinov2-small" for images and "minilm" for texts.
+        or "gpt2-large" for texts; "hf:NAME" or "hf:FOLDER" for a `transformers` model; or a function or
+        PyTorch module from a batch to an array. "auto" is "dinov2-small" for images and "minilm" for texts.
     device : str, optional
-        Where PyTorch runs the network, such as "cuda". By default, on the CPU's threads.
+        Where PyTorch runs the network, such as "cuda", in full float32. By default, on the CPU's threads.
     weights : path, optional
         A local file or folder to use in place of a named network's download.
 

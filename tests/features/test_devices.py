@@ -1,5 +1,7 @@
 """Neither the device nor PyTorch's global switches may change features. Some tests need a GPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -61,20 +63,40 @@ def test_every_batch_of_images_has_one_shape(network, images, device):
     assert np.array_equal(again, found[[9]])
 
 
-@needs_gpu
-def test_batches_shrink_until_they_fit(network, rng):
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """Batches are scheduled as for a GPU, around a network that stays on the CPU."""
+    monkeypatch.setenv("FASTGM_CACHE_DIR", "off")
+    monkeypatch.setattr("fastgm.features.network_encoder.usable_device", torch.device)
+
+    def use(name, most):
+        model = catalogue.MODELS[name]
+        prepare, forward, _ = model.load()
+
+        def limited(inputs):
+            if len(inputs) > most:
+                raise torch.OutOfMemoryError
+            return forward(inputs)
+
+        limited_model = replace(model, load=lambda *_: Network(prepare, limited))
+        monkeypatch.setitem(catalogue.MODELS, name, limited_model)
+
+    return use
+
+
+@pytest.mark.parametrize("most", [1000, 11, 1])
+def test_batches_shrink_until_they_fit(encoded, pretend_gpu, rng, most):
     images = rng.integers(256, size=(150, 8, 8, 3), dtype=np.uint8)
-
-    def fitting(most):
-        def forward(pixels):
-            torch.empty(1 << 50 if len(pixels) > most else 1, device="cuda")
-            return pixels[:, 0, 0]
-
-        return forward
-
-    network(fitting(11))
+    texts = ["a" * length for length in rng.permutation(150) + 1]
+    pretend_gpu("dinov2-small", most)
+    pretend_gpu("minilm", most)
     assert np.array_equal(gm.extract_features(images, device="cuda"), images[:, 0, 0])
-    network(fitting(0))
+    assert gm.extract_features(texts, device="cuda")[:, 0].tolist() == list(map(len, texts))
+
+
+@needs_gpu
+def test_an_image_that_does_not_fit_alone_is_named(network, images):
+    network(lambda pixels: torch.empty(1 << 48, device="cuda"))
     with pytest.raises(gm.InputError, match="too little free memory to encode even row 0"):
         gm.extract_features(images, device="cuda")
 
