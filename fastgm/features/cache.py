@@ -19,8 +19,8 @@ KEYS_PER_QUERY = 500
 SAVE_SECONDS = 1.0
 WAIT_FOR_OTHER_PROCESS_SECONDS = 30.0
 CHECKSUM_BYTES = 8
-# SQLite's own 4,096 would leave a quarter of each page empty, with 384 or 768 features.
-PAGE_BYTES = 16384
+# A page holds whole rows, so smaller ones would be up to half empty.
+PAGE_BYTES = 65536
 
 
 def cache_folder() -> Path | None:
