@@ -1,6 +1,6 @@
-"""Runs at millions of rows: `python -m benchmarks.large_runs FOLDER [RUN...]`.
+"""Runs on shards and on Dask: `python -m benchmarks.large_runs FOLDER [RUN...]`.
 
-FOLDER gets 16 GB of generated shards, sorted by class; the generated set lacks one class of ten.
+FOLDER gets 1.5 GB of generated shards, sorted by class; the generated set lacks one class of ten.
 Linux only, for its figure of private memory.
 """
 
@@ -12,11 +12,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 import fastgm as gm
+from fastgm.data import as_rows
 
-SHARDS, SHARD_ROWS, WIDTH = 100, 100_000, 384
+SHARDS, SHARD_ROWS, WIDTH = 100, 10_000, 384
+# Rows a side of the jobs that visit every pair.
+PASS_ROWS = 60_000
 
 
 def rows_of_class(label, count, rng):
@@ -33,6 +35,10 @@ def shards(folder, name):
             rng = np.random.default_rng([classes, shard])
             np.save(path, rows_of_class(shard * classes // SHARDS, SHARD_ROWS, rng))
     return paths
+
+
+def first_shards(folder, name):
+    return shards(folder, name)[: PASS_ROWS // SHARD_ROWS]
 
 
 def private_megabytes():
@@ -61,9 +67,10 @@ def measure(name, call):
 
 def warm_up():
     x, y = np.random.default_rng(0).normal(size=(2, 4000, 64))
-    for estimator in ("unbiased", "linear", "block", "anytime"):
+    for estimator in ("unbiased", "linear", "block", "anytime", "auto"):
         gm.mmd2(x, y, estimator=estimator)
-    gm.prdc(x, y)
+    gm.nearest_neighbors(x, y, k=10)
+    gm.frechet_distance(x, y)
 
 
 def one_read(folder):
@@ -78,53 +85,31 @@ def one_read(folder):
 
     read_all()
     reading, _ = measure("reading every shard", read_all)
-    for estimator in ("linear", "anytime", "block"):
+    for estimator in ("linear", "anytime", "block", "auto"):
         seconds, result = measure(estimator, partial(gm.mmd2, real, generated, estimator=estimator))
         print(f"  {seconds / reading:.2f} of the reading time; {result.value:.6f} ± {result.stderr:.6f}")
     seconds, _ = measure("Fréchet", partial(gm.frechet_distance, real, generated))
     print(f"  {seconds / reading:.2f} of the reading time")
 
 
-def anytime(folder):
-    x, y = (np.concatenate([np.load(p)[:10_000] for p in shards(folder, n)]) for n in ("real", "generated"))
-    quick, result = measure("anytime, 1,000,000", partial(gm.mmd2, x, y, estimator="anytime", rtol=0.05))
-    tenth, _ = measure("unbiased, 100,000", partial(gm.mmd2, x[::10], y[::10]))
-    print(
-        f"  {100 * tenth / quick:.0f}x sooner than 100 times that; {result.value:.6f} ± {result.stderr:.6f}"
-    )
-
-
-def exact(folder):
-    x, y = np.random.default_rng(0).standard_normal((2, 1_000_000, 64), np.float32)
-    for name, call in {"MMD": gm.mmd2, "10-NN": partial(gm.nearest_neighbors, k=10)}.items():
-        small, _ = measure(f"{name}, 100,000 a side", partial(call, x[:100_000], y[:100_000]))
-        large, _ = measure(f"{name}, 1,000,000 a side", partial(call, x, y))
-        print(f"  {100 * small / large:.0%} of the pairs per second")
-
-
-def memory(folder):
-    x, y = np.random.default_rng(0).standard_normal((2, 200_000, 128), np.float32)
-    for call in (gm.mmd2, partial(gm.nearest_neighbors, k=10), partial(gm.parzen, sigma=0.3), gm.prdc):
-        measure(f"{getattr(call, 'func', call).__name__}, 200,000 a side", partial(call, x, y))
-
-
-def from_disk(folder):
-    real, rng = shards(folder, "real"), np.random.default_rng(1)
-    queries = np.concatenate([rows_of_class(label, 1000, rng) for label in range(10)])
-    search = partial(gm.nearest_neighbors, queries, k=10)
-    small, _ = measure(
-        "10,000 in 100,000", partial(search, np.concatenate([np.load(p)[:1000] for p in real]))
-    )
-    large, found = measure("10,000 in 10,000,000", partial(search, real))
-    squared = np.hstack([cdist(queries[::2000], np.load(path), "sqeuclidean") for path in real])
-    agrees = (np.argsort(squared, axis=1)[:, :10] == found.indices[::2000]).all()
-    print(f"  {100 * small / large:.0%} of the pairs per second; five queries agree with SciPy: {agrees}")
+def scattered(folder):
+    """Random rows that stay in their shards, against the same rows in memory."""
+    rng = np.random.default_rng(1)
+    lazy = [
+        as_rows(shards(folder, name), name).select(rng.choice(SHARDS * SHARD_ROWS, PASS_ROWS, replace=False))
+        for name in ("real", "generated")
+    ]
+    gathered = [rows.read(0, len(rows)) for rows in lazy]
+    gm.prdc(*gathered)
+    in_shards, _ = measure("PRDC of rows in shards", partial(gm.prdc, *lazy))
+    in_memory, _ = measure("PRDC of rows in memory", partial(gm.prdc, *gathered))
+    print(f"  {in_shards / in_memory:.2f} times as long")
 
 
 def traffic(folder):
     class Counted:
-        def __init__(self, path):
-            self.array, self.bytes = np.load(path, mmap_mode="r"), 0
+        def __init__(self, paths):
+            self.array, self.bytes = np.concatenate([np.load(path) for path in paths]), 0
             self.shape, self.dtype = self.array.shape, self.array.dtype
 
         def __getitem__(self, part):
@@ -132,20 +117,22 @@ def traffic(folder):
             self.bytes += block.nbytes
             return block
 
-    x, y = (Counted(shards(folder, name)[0]) for name in ("real", "generated"))
-    seconds, _ = measure("MMD, 100,000 a side", partial(gm.mmd2, x, y))
+    x, y = (Counted(first_shards(folder, name)) for name in ("real", "generated"))
+    seconds, _ = measure("MMD", partial(gm.mmd2, x, y))
     read = x.bytes + y.bytes
-    print(f"  {read / (2 * SHARD_ROWS**2):.3f} bytes read a pair, {read / seconds / 1e6:.0f} MB a second")
+    print(f"  {read / (2 * PASS_ROWS**2):.3f} bytes read a pair, {read / seconds / 1e6:.0f} MB a second")
 
 
 def dask(folder):
     from distributed import Client, LocalCluster
 
-    real, generated = shards(folder, "real")[0], shards(folder, "generated")[0]
+    real, generated = first_shards(folder, "real"), first_shards(folder, "generated")
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, Client(cluster) as client:
         client.run(warm_up)
         for name, call in {"MMD": gm.mmd2, "10-NN": partial(gm.nearest_neighbors, k=10)}.items():
+            with gm.config(client=client):
+                call(real[0], generated[0])  # The workers load their code.
             with gm.config(threads=2):
                 local, _ = measure(f"{name}, two threads", partial(call, real, generated))
             with gm.config(client=client):
@@ -155,6 +142,6 @@ def dask(folder):
 
 if __name__ == "__main__":
     warm_up()
-    for run in (one_read, anytime, exact, memory, from_disk, traffic, dask):
+    for run in (one_read, scattered, traffic, dask):
         if run.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             run(Path(sys.argv[1]))
