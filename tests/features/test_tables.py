@@ -164,6 +164,18 @@ def test_parquet_needs_no_extra(tmp_path):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_parquet_shards_share_one_database_which_ends_with_the_call(tmp_path, monkeypatch):
+    duckdb = pytest.importorskip("duckdb")
+    for number in range(3):
+        save_parquet(tmp_path / f"{number}.parquet", people(seed=number))
+    started, start = [], duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda **options: started.append(start(**options)) or started[-1])
+    assert len(TableEncoder.fit(tmp_path).real) == 180
+    [database] = started
+    with pytest.raises(duckdb.ConnectionException):
+        database.execute("select 1")
+
+
 def test_the_state_restores_and_the_recipe_holds_no_data(tmp_path, real):
     encoder, other = TableEncoder.fit(real), save_csv(tmp_path / "x.csv", people(seed=1))
     settings, arrays = encoder.state()

@@ -5,7 +5,7 @@ import glob
 import itertools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastgm.data.readers.columns import feature_columns, label_column, split_terms
+from fastgm.data.readers.database import connect, one_database
 from fastgm.data.readers.delimited import TextTable
 from fastgm.data.readers.objects import collected, holds_lists, is_table
 from fastgm.data.readers.paths import find_files, format_of, is_paths
@@ -58,36 +59,47 @@ def is_mixed_table(source: Any) -> bool:
     return all(is_table(each) and not isinstance(each, Rows) for each in _listed(source))
 
 
+@one_database()
 def open_shards(source: Any, name: str, picks: Sequence[str] = ()) -> list[Shard]:
     """Anything but tables is read as plain numbers.
 
     `name` is the argument's. `picks` are columns to open in place of those that a path chooses.
     """
+    return list(_shards(source, name, picks))
+
+
+def first_shard(source: Any, name: str) -> Shard:
+    return next(_shards(source, name, ()))
+
+
+def _shards(source: Any, name: str, picks: Sequence[str]) -> Iterator[Shard]:
     if isinstance(source, np.ndarray) and source.ndim == 2 and not np.ma.is_masked(source):
-        return [_FrameShard(name, {str(index): column for index, column in enumerate(source.T)})]
-    if not is_mixed_table(source):
-        return [_NumberShard(as_rows(source, name))]
-    shards: list[Shard] = []
-    if is_paths(source):
+        yield _FrameShard(name, {str(index): column for index, column in enumerate(source.T)})
+    elif not is_mixed_table(source):
+        yield _NumberShard(as_rows(source, name))
+    elif is_paths(source):
         for path, selector in find_files(source):
             with reading(str(path)):
-                kind = _TextShard if format_of(path) == "text" else _ParquetShard
-                shards.append(kind(path, selector, picks))
-        return shards
-    for number, frame in enumerate(frames := _listed(source)):
-        part = name if len(frames) == 1 else f"{name}[{number}]"
-        with reading(part):
-            frame = collected(frame)
-            keys = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
-            chosen = feature_columns(part, list(map(str, keys)), picks)
-            shards.append(_FrameShard(part, {str(keys[index]): frame[keys[index]] for index in chosen}))
-    return shards
+                shard = (_TextShard if format_of(path) == "text" else _ParquetShard)(path, selector, picks)
+            yield shard
+    else:
+        for number, frame in enumerate(frames := _listed(source)):
+            yield _frame_shard(frame, name if len(frames) == 1 else f"{name}[{number}]", picks)
+
+
+def _frame_shard(frame: Any, name: str, picks: Sequence[str]) -> Shard:
+    with reading(name):
+        frame = collected(frame)
+        keys = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+        chosen = feature_columns(name, list(map(str, keys)), picks)
+        return _FrameShard(name, {str(keys[index]): frame[keys[index]] for index in chosen})
 
 
 def column_names(source: Any, name: str) -> list[str]:
-    return open_shards(source, name)[0].columns
+    return first_shard(source, name).columns
 
 
+@one_database()
 def column_values(source: Any, name: str, column: str | None = None) -> list[str | None]:
     """One column as text, with None where a cell is empty or null. By default, the table's only column."""
     texts: list[str | None] = []
@@ -210,7 +222,7 @@ class _ParquetShard(Shard):
 
     def __init__(self, path: Path, selector: str | None, picks: Sequence[str]) -> None:
         self.name, self.parameters = str(path), {"path": glob.escape(str(path.absolute()))}
-        with _connect() as connection:
+        with connect() as connection:
             described = connection.execute(f"describe from {self.SOURCE}", self.parameters).fetchall()
             query = "select decode(value) from parquet_kv_metadata($path) where key = 'pandas'"
             found = connection.execute(query, self.parameters).fetchone()
@@ -236,7 +248,7 @@ class _ParquetShard(Shard):
     def batches(self, columns: Sequence[str]) -> Generator[list[Values]]:
         selected = ", ".join(f"{self._expression(column)} as c{i}" for i, column in enumerate(columns))
         step = max(1, PARQUET_BATCH_CELLS // len(columns))
-        with _connect() as connection:
+        with connect() as connection:
             for start in range(0, self.count, step):
                 query = f"select {selected} from {self.SOURCE} limit {step} offset {start}"
                 yield list(map(_plain, connection.execute(query, self.parameters).fetchnumpy().values()))
@@ -260,11 +272,3 @@ def _is_numeric(kind: str) -> bool:
 
 def _batch_rows(width: int) -> int:
     return max(FEWEST_BATCH_ROWS, BATCH_CELLS // width)
-
-
-def _connect() -> Any:
-    import duckdb
-
-    limits: dict[str, Any] = {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config=limits | offline).execute("set enable_progress_bar = false")

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from fastgm.data.readers.columns import IDENTIFIER
-from fastgm.data.readers.mixed_tables import Shard, is_mixed_table, open_shards
+from fastgm.data.readers.mixed_tables import Shard, first_shard, is_mixed_table
 from fastgm.data.readers.paths import find_files, is_paths
 from fastgm.data.reading import reading
 from fastgm.errors import InputError
@@ -29,7 +29,7 @@ def is_named_table(source: Any) -> bool:
     # Prose in a .txt file may happen to split into columns.
     is_txt = is_paths(source) and find_files(source)[0][0].suffix.lower() == ".txt"
     try:
-        shard = open_shards(source, "real")[0]
+        shard = first_shard(source, "real")
         if shard.vectors or not shard.is_named:
             return False
         if is_txt or len(shard.columns) == 1:

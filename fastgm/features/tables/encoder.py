@@ -4,12 +4,12 @@ import dataclasses
 import hashlib
 import json
 import tempfile
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.data.readers.database import one_database
 from fastgm.data.readers.decoded import mapped_values
 from fastgm.data.readers.mapped import PagedRows
 from fastgm.data.readers.mixed_tables import open_shards
@@ -66,6 +66,7 @@ class TableEncoder(Encoder):
         )
 
     @classmethod
+    @one_database()
     def fit(cls, real: Any, columns: Any = None) -> Self:
         """`columns` overrides types: it maps names or patterns to them, or is a list of NAME=TYPE."""
         name, shards = _name(real, "real"), open_shards(real, "real")
@@ -114,6 +115,7 @@ class TableEncoder(Encoder):
         columns = {field.name: field.kind for field in self.fields}
         return {"name": self.name, "version": VERSION, "columns": columns, "fit": digest}
 
+    @one_database()
     def open(self, source: Any, name: str) -> TableItems | RowItems:
         if source is self._fitted_source:
             self._fitted_source = None  # The next caller may have changed it.
@@ -127,7 +129,6 @@ class TableEncoder(Encoder):
     def encode(self, items: TableItems | RowItems) -> Rows:
         if isinstance(items, RowItems):
             return items.rows
-        encoded = self._encoding(items)
         blocks = row_blocks(items.cells, max(BLOCK_VALUES // self.width, FEWEST_BLOCK_ROWS))
         with tempfile.TemporaryFile() as file:
 
@@ -135,7 +136,7 @@ class TableEncoder(Encoder):
                 file.write(features.data)
 
             run_tasks(
-                lambda block: encoded(items.cells.read(*block)),
+                lambda block: self._encoded(items, items.cells.read(*block)),
                 blocks,
                 write,
                 label="encoding",
@@ -154,22 +155,16 @@ class TableEncoder(Encoder):
         if positions.max() >= len(self.real):
             return None
         items, checked = self.real.select(positions), sample_indices(len(positions), CHECKED_ROWS)
-        expected = self._encoding(items)(items.cells.take(checked))
+        expected = self._encoded(items, items.cells.take(checked))
         return items if np.allclose(features.take(checked), expected, atol=1e-6) else None
 
-    def _encoding(self, items: TableItems) -> Callable[[np.ndarray], np.ndarray]:
-        """From a block of these items' cells to its features."""
-        encodings = list(map(Field.encoding, self.fields, items.categories))
-        edges = np.cumsum([0, *(field.width for field in self.fields)]).tolist()
-
-        def encoded(cells: np.ndarray) -> np.ndarray:
-            block, unexpected = np.empty((len(cells), self.width), FLOAT32), np.zeros(len(cells))
-            for index, column in enumerate(np.ascontiguousarray(cells.T)):
-                unexpected += encodings[index](column, block[:, edges[index] : edges[index + 1]])
-            block[:, -1] = np.sqrt(2 * unexpected)
-            return block
-
-        return encoded
+    def _encoded(self, items: TableItems, cells: np.ndarray) -> np.ndarray:
+        block, unexpected, offset = np.empty((len(cells), self.width), FLOAT32), np.zeros(len(cells)), 0
+        for field, column, categories in zip(self.fields, cells.T.copy(), items.categories, strict=True):
+            unexpected += field.encode(column, categories, block[:, offset : offset + field.width])
+            offset += field.width
+        block[:, -1] = np.sqrt(2 * unexpected)
+        return block
 
 
 class _Features(PagedRows):

@@ -1,6 +1,6 @@
 """How one column's cells become features. Two real rows differ by about 1.4 in each column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -73,36 +73,28 @@ class Field:
         self.categories = categories
         self.indicated = ranked if len(categories) <= MOST_INDICATORS else ranked[:COMMON_INDICATORS]
 
-    def encoding(self, categories: Sequence[str]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """A function of cells that fills an array with their features.
-
-        It returns which cells have no feature: real rows have none such.
-        """
+    def encode(self, cells: np.ndarray, categories: Sequence[str], out: np.ndarray) -> np.ndarray:
+        """Fill `out`. Returns which cells have no feature: real rows have none such."""
         if not self.is_categorical:
-            return self._encode_numbers
-        # By code, and lastly for a missing value.
-        features = np.zeros((len(categories) + 1, self.width), np.float32)
-        features[self.indicated, np.arange(len(self.indicated))] = 1
-        features[-1, self.width - self.has_missing :] = 1
+            missing = np.isnan(cells)
+            out[:, 0], out[:, 1:] = np.where(missing, 0, self._scaled(cells)), missing[:, None]
+            return missing & (not self.has_missing)
+        # A missing value gets the code after the last.
+        codes, places = np.arange(len(categories) + 1), np.fmin(cells, len(categories)).astype(np.intp)
+        if len(categories) > MOST_INDICATORS:
+            codes, places = np.unique(places, return_inverse=True)
+        features, count = np.zeros((len(codes), self.width), out.dtype), len(self.indicated)
+        features[:, :count] = codes[:, None] == self.indicated
+        features[:, self.width - self.has_missing :] = codes[:, None] == len(categories)
         unexpected = features.sum(axis=1) == 0
         if self.is_hashed:
-            rare = np.flatnonzero(unexpected[:-1])
-            hashes = _hashed([categories[code] for code in rare.tolist()])
-            features[rare, len(self.indicated) : len(self.indicated) + HASH_FEATURES] = hashes
-            unexpected[rare] = False
-
-        def encode(cells: np.ndarray, out: np.ndarray) -> np.ndarray:
-            codes = np.fmin(cells, len(categories)).astype(np.intp)
-            out[:] = features.take(codes, axis=0)
-            return unexpected.take(codes)
-
-        return encode
-
-    def _encode_numbers(self, cells: np.ndarray, out: np.ndarray) -> np.ndarray:
-        missing = np.isnan(cells)
-        out[:, 0] = np.where(missing, 0, self._scaled(cells))
-        out[:, 1:] = missing[:, None]
-        return missing & (not self.has_missing)
+            rare = unexpected & (codes < len(categories))
+            features[rare, count : count + HASH_FEATURES] = _hashed(
+                [categories[i] for i in codes[rare].tolist()]
+            )
+            unexpected &= ~rare
+        out[:] = features.take(places, axis=0)
+        return unexpected.take(places)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         """Ranks even out a skewed column. The asinh keeps gaps, and grows slowly past the real range."""
