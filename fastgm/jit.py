@@ -60,7 +60,8 @@ def compiled(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A function that only compiled code calls."""
-    return numba.njit(**_INNER_OPTIONS)(function)
+    # Unless told, it would inherit the choice of its first caller, and be optimised anew at every call.
+    return numba.njit(forceinline=False, **_INNER_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
