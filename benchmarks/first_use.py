@@ -1,4 +1,4 @@
-"""Each command with an empty compile cache: `python -m benchmarks.first_use [--warm] [--threads N] [WORD...]`.
+"""Each command with an empty cache: `python -m benchmarks.first_use [--warm] [--threads N] [WORD...]`.
 
 It runs the commands that contain one of the words, or all of them, on generated inputs.
 """

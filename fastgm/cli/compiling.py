@@ -16,8 +16,9 @@ from fastgm.errors import WriteError
 PROCESS_BYTES = 10**9
 # By command, the rehearsals of what it reaches only after seconds of other compiling, soonest first.
 NEEDED_LATER = {
-    "evaluate": ("balls:fastest", "nearest:float64", "gaussian_test:fastest"),
-    "reference": ("balls:fastest", "nearest:float64"),
+    "evaluate": ("balls:fastest", "nearest:float64", "gaussian_test:fastest", "pruned_screens:fastest"),
+    "reference": ("balls:fastest", "nearest:float64", "pruned_screens:fastest"),
+    "pitfalls": ("narrow_window:fastest", "balls:fastest"),
     "demo": ("nearest:float64", "balls:fastest", "balls:float64", "gaussian_test:fastest"),
 }
 

@@ -56,6 +56,19 @@ def balls(format: Format, *, pruned: bool = False) -> None:
     run_screen(BallCounts(_packing(format), *sums), projection, *_sides(), label="")
 
 
+def pruned_screens(format: Format) -> None:
+    if format.largest:
+        nearest(format, pruned=True)
+        balls(format, pruned=True)
+
+
+def narrow_window(format: Format) -> None:
+    from fastgm.engine.pairs.passes import run_pass
+    from fastgm.reductions.log_sums import ScreenedLogSums
+
+    run_pass(ScreenedLogSums(_packing(format), np.ones(1), len(X), 1.0), *_sides(), label="")
+
+
 def screens(format: Format) -> None:
     """The screens that `nearest` and `balls` leave."""
     from fastgm.engine.pairs.pruned_pass import run_screen
@@ -71,9 +84,8 @@ def screens(format: Format) -> None:
     from_shortlists(x, y, 3, packing)
     packing.rows(as_rows(X.astype(np.float64), "x"))
     projections: list[Projection | None] = [None]
+    pruned_screens(format)
     if format.largest:
-        nearest(format, pruned=True)
-        balls(format, pruned=True)
         projections.append(Projection(packing, np.eye(64, 16, dtype=np.float32)))
     for projection in projections:
         run_screen(ScreenedLogSums(packing, np.ones(1), len(x), 1.0), projection, x, y, label="")
@@ -150,7 +162,18 @@ def others(format: Format) -> None:
 
 REHEARSALS = {
     job.__name__: job
-    for job in (nearest, balls, screens, kernels, gaussian_test, permutations, windows, others)
+    for job in (
+        nearest,
+        balls,
+        pruned_screens,
+        narrow_window,
+        screens,
+        kernels,
+        gaussian_test,
+        permutations,
+        windows,
+        others,
+    )
 }
 
 
