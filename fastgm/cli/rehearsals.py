@@ -95,6 +95,13 @@ def screens(format: Format) -> None:
     sweep_products(packing, x, y, packed_lengths(y, packing), 3)
     if format == formats.SCREEN_FORMATS[0]:
         sweep_nearest(Search(x.section(0, 1), y, 3), for_few_lanes(_packing(format)))
+        run_screen(
+            PairsWithin(for_few_lanes(_packing(format)), found, np.full(1, 9)),
+            None,
+            x.section(0, 1),
+            y,
+            label="",
+        )
         sweep_products(for_few_lanes(packing), x.section(0, 1), y, packed_lengths(y, packing), 3)
 
 
@@ -156,6 +163,7 @@ def others(format: Format) -> None:
     count_in_trees(x, first, y, second)
     gm.neighbors_within(np.random.default_rng(0).normal(size=(20_000, 2)), radius=0.01)
     gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 5000, 256)))
+    gm.nearest_neighbors(X[:1], Y, metric="cosine")
     gm.sliced_wasserstein(X, Y)
     gm.evaluate(X, Y)
 

@@ -5,8 +5,8 @@ import numpy as np
 from fastgm.data import ArrayRows, Rows
 from fastgm.data.rows import DerivedRows
 from fastgm.errors import InputError
-from fastgm.tiles.frame import Frame, padded
-from fastgm.tiles.packing import row_lengths
+from fastgm.tiles.frame import LONGEST_ROW
+from fastgm.tiles.normalising import divided_by_lengths
 
 # The squares of shorter rows underflow, so those are scaled up first.
 SHORTEST_LENGTH = 2.0**-400
@@ -34,14 +34,10 @@ class UnitRows(DerivedRows):
 
 
 def _normalised(rows: Rows) -> np.ndarray:
-    block, origin = rows.read(0, len(rows)), Frame(np.zeros(padded(rows.width)), 1.0)
-    try:
-        lengths = row_lengths(ArrayRows(rows.name, block), origin)
-    except InputError:
-        # Again, for a message with the user's own row number.
-        lengths = row_lengths(rows, origin)
+    unit, lengths = divided_by_lengths(block := rows.read(0, len(rows)), SHORTEST_LENGTH)
+    if not (is_good := lengths < LONGEST_ROW).all():
+        rows.refuse(int(is_good.argmin()))
     short = lengths < SHORTEST_LENGTH
-    unit = block / np.where(short, 1, lengths)[:, None]
     if short.any():
         if not (nonzero := block.any(axis=1)).all():
             raise InputError(

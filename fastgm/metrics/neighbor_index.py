@@ -10,10 +10,19 @@ from fastgm.engine.pairs.block_cache import PackedRows
 from fastgm.engine.pairs.passes import pack_ahead
 from fastgm.engine.pairs.plan import MOST_LANES, blocks, plan_pass
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
-from fastgm.engine.search.nearest import Search, find_nearest, require_room, sweep_nearest
-from fastgm.engine.search.products import choose_product_packing, sweep_products
+from fastgm.engine.search.nearest import (
+    FEW_ROWS,
+    MOST_PLAIN_K,
+    Search,
+    find_nearest,
+    require_room,
+    sweep_nearest,
+)
+from fastgm.engine.search.products import choose_product_packing, find_largest_products, sweep_products
 from fastgm.engine.search.pruning import is_long
-from fastgm.engine.search.short_sides import packed_lengths
+from fastgm.engine.search.short_sides import (
+    packed_lengths,
+)
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError, one_of
@@ -25,6 +34,8 @@ from fastgm.tiles.sweep import Pairs
 TYPICAL_K = 10
 # For this many, packing the rows again costs little, and a search that prepares them afresh may be pruned.
 MANY_QUERIES = 2**13
+# Among few rows, or for a large k, even this many gain more by another route than packing again costs.
+BATCH_QUERIES = 256
 
 
 class NeighborIndex:
@@ -96,18 +107,26 @@ class NeighborIndex:
         rows = self._rows
         lanes = compared(matching_rows(data=rows, queries=queries)[1], self.metric)
         require_room(len(lanes), k := checked_k(k, rows, within=False))
-        if self.metric == "inner_product":
-            found = sweep_products(rows.packing, lanes, rows, self._lengths, k)
-        elif len(lanes) >= MANY_QUERIES and is_long(lanes, rows):
+        is_products = self.metric == "inner_product"
+        gains = k > MOST_PLAIN_K or len(rows) <= FEW_ROWS
+        if (gains and len(lanes) >= BATCH_QUERIES) or (
+            not is_products and len(lanes) >= MANY_QUERIES and is_long(lanes, rows)
+        ):
             with settings.using(replace(settings.current(), client=None, checkpoint=None)):
-                found = find_nearest(lanes, rows.source, k)
+                found = (
+                    find_largest_products(lanes, rows.source, k)
+                    if is_products
+                    else find_nearest(lanes, rows.source, k, standalone=True)
+                )
+        elif is_products:
+            found = sweep_products(rows.packing, lanes, rows, self._lengths, k)
         else:
             found = sweep_nearest(Search(lanes, rows, k), rows.packing)
         return as_neighbors(found, self.metric)
 
     def _pack(self, rows: ArrayRows) -> None:
         if self.metric == "inner_product":
-            packing = choose_product_packing(rows, rows, TYPICAL_K)
+            packing = choose_product_packing(rows, rows, TYPICAL_K, is_reused=True)
             self._lengths = packed_lengths(rows, packing)
         else:
             packing = Search(rows, rows, TYPICAL_K).packing

@@ -43,11 +43,17 @@ class Shortlist(NamedTuple):
 
 
 def choose_best(
-    lanes: Packed, rows: Packed, packing: Packing, lengths: list[np.ndarray] | None, found: Heaps
-) -> None:
+    lanes: Packed,
+    rows: Packed,
+    packing: Packing,
+    lengths: list[np.ndarray] | None,
+    found: Heaps,
+    most_listed: float,
+) -> bool:
     """Fill `found` with squared distances or negated products, ascending.
 
     Products need `lengths`: upper bounds on those of the lanes and of the rows, in packed units.
+    Gives up, and returns False, if the lanes list more than `most_listed` rows each on average.
     """
     dtype, k, count = packing.format.tile_dtype, found.values.shape[1], rows.size
     sides = [np.full(len(side.errors), np.inf, dtype) for side in (lanes, rows)]
@@ -74,7 +80,7 @@ def choose_best(
         exact=np.zeros(count + WIDTH),
         ranked=np.empty(count, np.int64),
     )
-    _choose_best(work, found)
+    return _choose_best(work, found, float(most_listed))
 
 
 @inlined
@@ -132,8 +138,10 @@ def _rank(work: Shortlist, count: int) -> None:
 
 
 @compiled
-def _choose_best(work: Shortlist, found: Heaps) -> None:
+def _choose_best(work: Shortlist, found: Heaps, most_listed: float) -> bool:
     lanes, rows, listed, counts = work.lanes, work.rows, work.listed, work.counts
+    # An outlier lists every row, so allow for a few.
+    credit = 8.0 * rows.size
     for panel in range(0, lanes.size, WIDTH):
         _bound_pairs(work, panel)
         reach, size = _kth_smallest(work.minima, work.smallest), min(lanes.size - panel, WIDTH)
@@ -147,6 +155,9 @@ def _choose_best(work: Shortlist, found: Heaps) -> None:
                 counts[lane] += 1
         for lane in range(size):
             query = nonnegative(panel + lane)
+            credit += most_listed - counts[lane]
+            if credit < 0:
+                return False
             prefetch_row(lanes.stored, query + 8)
             for place in range(counts[lane]):
                 row = nonnegative(listed[place, lane])
@@ -158,3 +169,4 @@ def _choose_best(work: Shortlist, found: Heaps) -> None:
             for rank in range(found.values.shape[1]):
                 place = nonnegative(work.ranked[rank])
                 found.values[query, rank], found.indices[query, rank] = work.exact[place], listed[place, lane]
+    return True

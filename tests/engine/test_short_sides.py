@@ -24,7 +24,7 @@ def check_route(route, queries, data, k, distances):
     x, y = as_rows(queries, "queries"), as_rows(data, "data")
     frame = choose_frame(y, centred=distances)
     if route == "scan":
-        found = in_ascending_order(short_sides.scan_rows(x, y, k, frame, distances=distances))
+        found = in_ascending_order(short_sides.scan_rows(x, y, k, distances=distances))
     else:
         format = next(format for format in SCREEN_FORMATS if format.name == route)
         found = short_sides.from_shortlists(x, y, k, Packing(format, frame, distances))
@@ -85,3 +85,30 @@ def test_half_a_panel(tiny_tasks, monkeypatch, rng, metric, count):
         gm.NeighborIndex(data, metric=metric).query(queries, k=4),
     ):
         np.testing.assert_array_equal(found.indices, values.argsort()[:, :4])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+@pytest.mark.parametrize("name", ["far tight clusters", "few distinct rows", "one large column", "normal"])
+def test_a_format_on_trial_gives_way_where_it_is_too_coarse(metric, name):
+    queries, data = hard_pair(name, 1500, 1500, 8)
+    x, y, distances = as_rows(queries, "x"), as_rows(data, "y"), metric == "euclidean"
+    packing = short_sides.quick_packing(x, y, distances=distances)
+    if packing.format.largest and name != "one large column":
+        assert (short_sides.from_shortlists(x, y, 3, packing, on_trial=True) is None) == (name != "normal")
+    found = gm.nearest_neighbors(queries, data, k=3, metric=metric)
+    values = naive.squared_distances(queries, data) if distances else -queries @ data.T
+    best = np.sort(values)[:, :3]
+    np.testing.assert_allclose(found.distances, np.sqrt(best) if distances else -best, rtol=1e-10)
+    np.testing.assert_allclose(np.take_along_axis(values, found.indices, 1), best, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["normal", "sorted", "integer grid"])
+def test_products_from_a_guess(fast_formats, name):
+    queries, data = hard_pair(name, 400, 3001, 9)
+    expected = np.argsort(-queries @ data.T, kind="stable")[:, :40]
+    np.testing.assert_array_equal(
+        gm.nearest_neighbors(queries, data, k=40, metric="inner_product")[1], expected
+    )
+    np.testing.assert_array_equal(
+        gm.NeighborIndex(data, metric="inner_product").query(queries, k=40)[1], expected
+    )

@@ -12,14 +12,20 @@ from fastgm.data import Rows
 from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import sweep_here
-from fastgm.engine.pairs.pilot import Pilot
-from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.pilot import PILOT_ROWS, Pilot
+from fastgm.engine.pairs.plan import blocks, work
 from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
 from fastgm.engine.search.cells import reach_in_cells, suits_cells
 from fastgm.engine.search.copies import stand_ins
-from fastgm.engine.search.pruning import choose_projection, could_prune
-from fastgm.engine.search.short_sides import MOST_SCANNED_QUERIES, from_shortlists, scan_rows, suits_shortlist
+from fastgm.engine.search.pruning import choose_projection, could_prune, is_long
+from fastgm.engine.search.short_sides import (
+    MOST_SCANNED_QUERIES,
+    from_shortlists,
+    quick_packing,
+    scan_rows,
+    suits_shortlist,
+)
 from fastgm.engine.search.tree import nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import one_pool, run_tasks
@@ -36,8 +42,12 @@ from fastgm.tiles.sweep import Pairs
 
 # A search that is not standalone is scanned only with this few queries.
 FEW_QUERIES = 4
+# Among this few rows, nothing is quicker than shortlists.
+FEW_ROWS = 2**11
 # Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
 MOST_PLAIN_K = 32
+# A search with fewer multiply-adds would notice the time for a full pilot.
+BRIEF_WORK = 2e10
 SORTED_PER_TASK = 2**18
 MOST_TRIAL_ROWS = 2**16
 
@@ -73,7 +83,10 @@ class Search:
     @cached_property
     def pilot(self) -> Pilot:
         check_before_long_pass(self.queries, self.rows, self.frame)
-        return Pilot.of(self.queries, self.rows, self.frame)
+        is_brief = self.standalone and work(len(self.queries), len(self.rows), self.rows.width) < BRIEF_WORK
+        return Pilot.of(
+            self.queries, sample(self.rows, PILOT_ROWS // 4) if is_brief else self.rows, self.frame
+        )
 
     @cached_property
     def packing(self) -> Packing:
@@ -210,12 +223,16 @@ def _among_distinct(search: Search) -> Heaps | None:
 
 
 def _guess_reach(search: Search) -> np.ndarray:
-    """From a search of a sample: squared distances that hold at least k rows for 99% of the queries."""
-    rank = min(max(search.k // 8, 6), 64)
+    few, rank = sample_for_guess(search.rows, search.k)
+    return find_nearest(search.queries, few, rank, skip_copies=search.skip_copies).values[:, -1:]
+
+
+def sample_for_guess(rows: Rows, k: int) -> tuple[Rows, int]:
+    """Some rows and a rank. For 99% of queries, k of all the rows are as good as the one of that rank."""
+    rank = min(max(k // 8, 6), 64)
     # The 1% point of a gamma distribution, by Wilson and Hilferty's formula.
     fewest = rank * (1 - 1 / (9 * rank) - 2.33 / (3 * math.sqrt(rank))) ** 3
-    few = sample(search.rows, max(int(len(search.rows) * min(fewest / search.k, 1 / 16)), rank))
-    return find_nearest(search.queries, few, rank, skip_copies=search.skip_copies).values[:, -1:]
+    return sample(rows, max(int(len(rows) * min(fewest / k, 1 / 16)), rank)), rank
 
 
 def _as_two_sets(search: Search) -> Heaps:
@@ -237,23 +254,25 @@ def _suits_scan(search: Search) -> bool:
 
 
 def _suits_shortlist(search: Search) -> bool:
-    is_plain = search.standalone and not search.skip_copies
-    return (
-        is_plain
-        and suits_shortlist(search.rows, search.k)
-        and (search.is_small or not search.pilot.has_many_copies())
-    )
+    queries, rows, k = search.queries, search.rows, search.k
+    if not search.standalone or search.skip_copies or not suits_shortlist(queries, rows, k):
+        return False
+    # It visits every pair. Symmetry, a tree or pruning would skip many.
+    could_skip = search.data is None or suits_tree(queries, rows, k) or is_long(queries, rows)
+    return len(rows) <= FEW_ROWS or not could_skip
 
 
-def _from_shortlists(search: Search) -> Heaps:
-    packing = Packing(FLOAT64, search.frame) if search.is_small else search.packing
-    found = from_shortlists(search.queries, search.rows, search.k + (search.data is None), packing)
-    return without_self(found) if search.data is None else found
+def _from_shortlists(search: Search) -> Heaps | None:
+    job = search.queries, search.rows, search.k + (search.data is None)
+    found = from_shortlists(*job, quick_packing(search.queries, search.rows), on_trial=True)
+    if not found and (search.is_small or not search.pilot.has_many_copies()):
+        found = from_shortlists(*job, Packing(FLOAT64, search.frame) if search.is_small else search.packing)
+    return without_self(found) if found and search.data is None else found
 
 
 # The first that is usable runs.
 STRATEGIES = {
-    "scan": Strategy(_suits_scan, lambda s: in_ascending_order(scan_rows(s.queries, s.rows, s.k, s.frame))),
+    "scan": Strategy(_suits_scan, lambda s: in_ascending_order(scan_rows(s.queries, s.rows, s.k))),
     "shortlist": Strategy(_suits_shortlist, _from_shortlists),
     "float64": Strategy(lambda s: s.is_small, lambda s: sweep_nearest(s, Packing(FLOAT64, s.frame))),
     "distinct rows": Strategy(lambda s: s.pilot.has_many_copies(), _among_distinct),

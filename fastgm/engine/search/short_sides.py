@@ -5,32 +5,42 @@ import functools
 import numpy as np
 
 from fastgm.data import Rows
+from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import Block
-from fastgm.engine.pairs.plan import blocks, plan_pass
-from fastgm.engine.pairs.survey import SURVEY_BLOCK_ENTRIES, lengths_of
+from fastgm.engine.pairs.pilot import TOLERABLE_WASTE
+from fastgm.engine.pairs.plan import blocks, plan_pass, work
+from fastgm.engine.pairs.survey import SURVEY_BLOCK_ENTRIES, choose_frame, is_small, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.reductions.base import length
 from fastgm.reductions.heap import Heaps, empty_heaps, merge_heaps
 from fastgm.reductions.scan import scan
 from fastgm.reductions.shortlist import choose_best
+from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS
 from fastgm.tiles.frame import SHORTEST_DISTANCE, Frame
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
 # For this few queries, packing a row and filling a tile with it cost more than its products in float32.
 MOST_SCANNED_QUERIES = 12
-# A panel's values for this many rows fit the second-level cache, and the rows themselves the third.
-MOST_LISTED_ROWS, MOST_LISTED_BYTES = 2**11, 2**23
+# The third-level cache holds a panel's values for this many rows, and this many bytes of the rows.
+MOST_LISTED_ROWS, MOST_LISTED_BYTES = 2**15, 2**23
+# What a task holds for each row.
+BYTES_PER_ROW = 512
 # Ranking a shortlist takes time in the square of its length.
 MOST_LISTED_K = 128
+# Multiply-adds that take about as long as a pilot.
+SHORT_WORK = 2e9
+# In a search this many times smaller than a small one, float64 ends before the rows could be rounded.
+TINY = 10
 
 
-def scan_rows(queries: Rows, data: Rows, k: int, frame: Frame, *, distances: bool = True) -> Heaps:
+def scan_rows(queries: Rows, data: Rows, k: int, *, distances: bool = True) -> Heaps:
     """Heaps of squared distances, or of negated products."""
+    frame = quick_frame(queries, data, centred=distances)
     lengths_of(queries, frame)
     found = empty_heaps(len(queries), k)
-    size = max(4 * SURVEY_BLOCK_ENTRIES // max(data.width, 128), 1)
+    size = max(8 * SURVEY_BLOCK_ENTRIES // (max(data.width, 128) * max(data.dtype.itemsize, 2)), 1)
     run_tasks(
         functools.partial(_scan_block, queries.read(0, len(queries)), k, frame, distances),
         # A task starts from the k-th values merged so far. That saves work and cannot change the result.
@@ -54,37 +64,66 @@ def _scan_block(
     return found
 
 
-def suits_shortlist(data: Rows, k: int) -> bool:
+def quick_packing(queries: Rows, data: Rows, *, distances: bool = True) -> Packing:
+    """With no pilot, for a search that would be over before one was: the fastest format, on trust."""
+    format = FLOAT64 if is_small(len(queries), TINY * len(data), data.width) else SCREEN_FORMATS[0]
+    return Packing(format, quick_frame(queries, data, centred=distances), distances)
+
+
+def quick_frame(queries: Rows, data: Rows, *, centred: bool = True) -> Frame:
+    """A screen hardly suffers from a rough centre, and a short one would notice the time for a good one."""
+    return choose_frame(sample(data, 5) if is_short(queries, data) else data, centred=centred)
+
+
+def is_short(queries: Rows, data: Rows) -> bool:
+    return work(len(queries), len(data), data.width) < SHORT_WORK
+
+
+def suits_shortlist(queries: Rows, data: Rows, k: int) -> bool:
     """Its tasks write straight into the result, so cannot be sent to a cluster or saved."""
-    current = settings.current()
-    fits = len(data) <= MOST_LISTED_ROWS and len(data) * data.width * data.dtype.itemsize <= MOST_LISTED_BYTES
-    return fits and k <= MOST_LISTED_K and current.client is None and current.checkpoint is None
+    current, size = settings.current(), len(data) * data.width * data.dtype.itemsize
+    if len(data) > MOST_LISTED_ROWS or k > MOST_LISTED_K or current.client is not None or current.checkpoint:
+        return False
+    fits_cache = size <= MOST_LISTED_BYTES or is_short(queries, data)
+    return fits_cache and size + BYTES_PER_ROW * len(data) <= current.memory_budget // 2
 
 
-def from_shortlists(queries: Rows, data: Rows, k: int, packing: Packing) -> Heaps:
-    """Squared distances, or negated products, in ascending order."""
+def from_shortlists(
+    queries: Rows, data: Rows, k: int, packing: Packing, *, on_trial: bool = False
+) -> Heaps | None:
+    """Squared distances, or negated products, in ascending order.
+
+    A format that is `on_trial` gives None if it leaves many pairs in doubt.
+    """
+    most_listed = 2 * k + 6 + TOLERABLE_WASTE * len(data) if on_trial else len(data)
     rows, row_lengths = packing.rows(data), None if packing.distances else packed_lengths(data, packing)
     found = Heaps(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
-    def task(span: slice) -> None:
+    def task(span: slice) -> bool:
         block = queries.section(span.start, span.stop)
         lengths = None if row_lengths is None else [packed_lengths(block, packing), row_lengths]
-        choose_best(packing.lanes(block), rows, packing, lengths, Heaps(*(part[span] for part in found)))
+        own = Heaps(found.values[span], found.indices[span])
+        return choose_best(packing.lanes(block), rows, packing, lengths, own, most_listed)
 
+    def ends(_: slice, is_done: bool) -> bool:
+        outcomes.append(is_done)
+        return not is_done
+
+    outcomes: list[bool] = []
     size = plan_pass(len(queries), len(data), data.width, packing.format, Pairs.ALL).lanes_per_task
     # A block as stored, and twice as packed.
     lane_bytes = data.width * (queries.dtype.itemsize + 2 * packing.format.dtype.itemsize) + 32
     run_tasks(
         task,
         blocks(len(queries), size),
-        lambda *_: None,
+        ends,
         label="neighbours",
         total=len(queries),
         amount=length,
-        task_bytes=(len(queries) > size) * (size * lane_bytes + 1024 * len(data)),
+        task_bytes=(len(queries) > size) * (size * lane_bytes + BYTES_PER_ROW * len(data)),
         uses_blas=False,
     )
-    return found
+    return found if all(outcomes) else None
 
 
 def packed_lengths(rows: Rows, packing: Packing) -> np.ndarray:

@@ -11,19 +11,22 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.data.sampling import sample_indices
 from fastgm.engine.pairs.pruned_pass import run_screen
-from fastgm.engine.pairs.survey import is_small
 from fastgm.engine.search.balls import MOST_SHARE_FOR_TREE, count_in_balls
 from fastgm.engine.search.nearest import Search
 from fastgm.engine.search.pruning import choose_projection
+from fastgm.engine.search.short_sides import is_short, quick_packing
 from fastgm.engine.search.tree import list_in_tree, suits_tree
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.reductions.pairs_within import PairList, PairsWithin, empty_list
 from fastgm.tiles.formats import FLOAT64
+from fastgm.tiles.half_panel import HalfPanel, for_few_lanes
 from fastgm.tiles.packing import Packing
 
 TRIAL_QUERIES, TRIAL_ROWS = 256, 2**14
 # Beyond a multiple of what the sample suggests: places for each query of a task, and for the whole pass.
 SPARE_FOR_A_QUERY, SPARE = 16, 2**20
+# A short search does without a sample, which would take as long as searching twice.
+GUESSED_COUNT = 64
 # A distance and an index, twice while they are sorted, and the order.
 BYTES_PER_PAIR = 40
 
@@ -45,19 +48,20 @@ class _GuardedPairs(PairsWithin):
 
 def find_within(queries: Rows, data: Rows | None, squared_radius: float) -> Within:
     """The pairs at no more than this squared distance. With no `data`, among the other queries."""
-    search = Search(queries, data, 1)
+    search = Search(queries, data, 1, standalone=True)
     count, numbers, alone = len(search.rows), np.arange(len(queries)), data is None
     mean = _typical_count(search, squared_radius)
     # Among themselves, each pair is listed once, by its earlier row.
     first_rows = (numbers + 1) * alone
-    room = min(int(1.5 * mean * len(queries)) + len(queries) + SPARE, len(queries) * count)
+    spare = SPARE // 16 if is_short(queries, search.rows) else SPARE
+    room = min(int(1.5 * mean * len(queries)) + len(queries) + spare, len(queries) * count)
     found = empty_list(squared_radius, numbers * count, first_rows, 0, room)
     _list_pairs(search, found, np.full(len(queries), int(4 * mean) + SPARE_FOR_A_QUERY), mean)
     _require_room(found.counts.sum() * (1 + alone))
     keys, squared = found.keys[: found.listed[0]], found.squared[: found.listed[0]]
     if len(keys) < found.counts.sum():
-        is_short = np.bincount(keys // count, minlength=len(queries)) < found.counts
-        short, counts, kept = numbers[is_short], found.counts[is_short], ~is_short[keys // count]
+        overflows = np.bincount(keys // count, minlength=len(queries)) < found.counts
+        short, counts, kept = numbers[overflows], found.counts[overflows], ~overflows[keys // count]
         keys, squared = keys[kept], squared[kept]
         found = empty_list(squared_radius, short * count, first_rows[short], 0, int(counts.sum()))
         _list_pairs(Search(queries.select(short), search.rows, 1), found, counts, counts.mean())
@@ -72,11 +76,16 @@ def find_within(queries: Rows, data: Rows | None, squared_radius: float) -> With
 
 def _list_pairs(search: Search, found: PairList, rooms: np.ndarray, mean: float) -> None:
     queries, rows = search.queries, search.rows
-    packing, projection = Packing(FLOAT64, search.frame), None
-    if not is_small(len(queries), len(rows), rows.width):
-        if suits_tree(queries, rows, 1) and mean < MOST_SHARE_FOR_TREE * len(rows):
-            list_in_tree(queries, search.data, _GuardedPairs(packing, found, rooms))
-            return
+    projection = None
+    is_few = len(queries) <= HalfPanel.computed_lanes and search.data is not None
+    if suits_tree(queries, rows, 1) and mean < MOST_SHARE_FOR_TREE * len(rows):
+        list_in_tree(queries, search.data, _GuardedPairs(Packing(FLOAT64, search.frame), found, rooms))
+        return
+    if is_few or is_short(queries, rows):
+        # Should the format prove too coarse, measuring every pair takes only a few times as long as float64.
+        packing = quick_packing(queries, rows)
+        packing = for_few_lanes(packing) if is_few else packing
+    else:
         packing = search.pilot.coarsest_screen(np.array(found.squared_radius))
         projection = choose_projection(
             packing, queries, rows, search.pairs, search.pilot, lambda *_: found.squared_radius
@@ -97,8 +106,8 @@ def _list_pairs(search: Search, found: PairList, rooms: np.ndarray, mean: float)
 def _typical_count(search: Search, squared_radius: float) -> float:
     """Of rows within reach of a query, by a sample. Refuses a result that would clearly not fit."""
     queries, rows = search.queries, search.rows
-    if len(queries) * len(rows) <= SPARE:
-        return len(rows)
+    if is_short(queries, rows) or len(queries) * len(rows) <= SPARE:
+        return min(len(rows), GUESSED_COUNT)
     picked = sample_indices(len(queries), TRIAL_QUERIES, seed=1)
     trial = sample_indices(len(rows), min(max(len(rows) // 32, 256), TRIAL_ROWS))
     radii, none = np.full(len(picked), squared_radius), np.full(len(trial), -1.0)
