@@ -112,21 +112,25 @@ def _imported_by(module: str) -> list[str]:
     return [name for name in _sources if name in text or f"from {name.rpartition('.')[0]} import" in text]
 
 
-def _source_digest(modules: Iterable[str]) -> str:
-    """A hash of these modules and all that they import. KeyError for one that is no compiled source."""
-    reached = list(set(modules))
+def _source_digest(function: Callable[..., Any], owners: set[type]) -> str:
+    """A hash of all that a function can call, given NamedTuples of these classes.
+
+    KeyError if that is not all in the compiled sources. Whatever else has been imported makes no difference.
+    """
+    reached = list({each.__module__ for each in (function, *owners)})
     for module in reached:
-        reached += [name for name in _imported_by(module) if name not in reached]
+        hooks = (found for hook, found in list(_bodies.items()) if hook.__module__ == module)
+        selected = {found[owner].__module__ for found in hooks for owner in owners if owner in found}
+        reached += selected.union(_imported_by(module)).difference(reached)
     return xxhash.xxh3_128_hexdigest(b"".join(_sources[name] for name in sorted(reached)))
 
 
-def _modules_selected_by(kinds: Iterable[Any]) -> Iterator[str]:
-    """The modules of the NamedTuples among these Numba types, and of the bodies that they select."""
+def _owners(kinds: Iterable[Any]) -> Iterator[type]:
+    """The classes of the NamedTuples among these Numba types."""
     for kind in kinds:
         if owner := getattr(kind, "instance_class", None):
-            yield owner.__module__
-            yield from (found[owner].__module__ for found in list(_bodies.values()) if owner in found)
-        yield from _modules_selected_by(getattr(kind, "types", ()))
+            yield owner
+        yield from _owners(getattr(kind, "types", ()))
 
 
 class _DiskCache:
@@ -167,7 +171,8 @@ class _DiskCache:
             unfinished.replace(path)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        modules = [self.function.__module__, *_modules_selected_by(getattr(signature, "args", signature))]
-        key = f"{signature} {sorted(set(modules))} {codegen.magic_tuple()} {_source_digest(modules)}"
+        owners = list(_owners(getattr(signature, "args", signature)))
+        modules, sources = [owner.__module__ for owner in owners], _source_digest(self.function, set(owners))
+        key = f"{signature} {modules} {codegen.magic_tuple()} {sources}"
         name = f"{self.function.__module__}.{self.function.__name__.strip('<>')}"
         return cache_folder() / f"{name}-{xxhash.xxh3_128_hexdigest(key.encode())}.nbc"

@@ -167,6 +167,15 @@ def test_an_edit_retires_only_the_code_that_could_call_it(install, tmp_path):
     assert ask() == ["25.0", "2"]
 
 
+def test_what_else_was_imported_does_not_retire_the_cache(install, tmp_path):
+    (install / "fastgm/reductions/other.py").write_text(
+        "from fastgm.jit import implements\nfrom fastgm.simd.stored import Stored\n"
+        "def hook(stored): ...\nimplements(hook, Stored)(lambda stored: 1)\n"
+    )
+    for prefix, words in (("", ["compiled", "25.0"]), ("import fastgm.reductions.other", ["25.0"])):
+        assert words_from(python(prefix + CHEAP_CALL, cwd=install, NUMBA_CACHE_DIR=tmp_path)) == words
+
+
 def test_a_damaged_cache_file_is_compiled_again(tmp_path):
     assert words_from(python(CHEAP_CALL, NUMBA_CACHE_DIR=tmp_path)) == ["compiled", "25.0"]
     (path,) = tmp_path.glob("*/*/*.nbc")
