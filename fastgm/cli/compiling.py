@@ -19,7 +19,7 @@ NEEDED_LATER = {
     "evaluate": ("balls:fastest", "nearest:float64", "gaussian_test:fastest", "pruned_screens:fastest"),
     "reference": ("balls:fastest", "nearest:float64", "pruned_screens:fastest"),
     "pitfalls": ("narrow_window:fastest", "balls:fastest"),
-    "demo": ("nearest:float64", "balls:fastest", "balls:float64", "gaussian_test:fastest"),
+    "demo": ("balls:fastest", "balls:float64", "gaussian_test:fastest"),
 }
 
 

@@ -12,7 +12,6 @@ from fastgm.pitfalls.charts import lines
 from fastgm.pitfalls.finding import Finding, Table
 from fastgm.pitfalls.inputs import Dataset, textures
 from fastgm.pitfalls.models import log_normal, normal_rows
-from fastgm.results import mean_and_stderr
 
 PATCH_SIZE, PATCHES = 6, 50_000
 TEST_ROWS, VALIDATION_ROWS, BLOCK_ROWS = 1000, 300, 100_000
@@ -44,7 +43,7 @@ def run(data: Dataset | None, quick: bool, rng: np.random.Generator) -> Finding:
         else:
             blocks = (normal_rows(BLOCK_ROWS, stds, rng) for _ in range(count // BLOCK_ROWS))
             sigma, per_sample = _streamed(blocks, test, validation, (sigma * NARROWINGS).tolist())
-        value, stderr = mean_and_stderr(per_sample)
+        value, stderr = float(per_sample.mean()), float(per_sample.std(ddof=1)) / math.sqrt(len(test))
         table[str(count)] = {ESTIMATE: value, "standard error": stderr, "sigma": sigma, TRUTH: truth}
     return Finding(
         title="Parzen estimates converge too slowly",
