@@ -11,7 +11,7 @@ from fastgm import __version__
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.progress import LONG_SECONDS, in_words
-from fastgm.engine.tasks.runner import one_pool, together
+from fastgm.engine.tasks.runner import once, one_pool, together
 from fastgm.evaluation import schedule
 from fastgm.evaluation.inputs import scale_notes, summary_of
 from fastgm.evaluation.models import Models
@@ -154,32 +154,43 @@ class Run:
 
     def _score(self, steps: list[Step], seconds: float | None, model: ScoredSet) -> ModelReport:
         side = self.side
-        scores: dict[str, Estimate] = {}
         bases: dict[str, Basis] = {}
         details = {}
         parts = [model.gathered(step.size, self.settings["seed"], 9) for step in steps]
         compared = [step.metric for step in steps if not step.metric.uses_holdout]
         most_rows = min(step.size or len(model) for step in steps)
         encode_now(*parts, *(step.real for step in steps))
-        *outcomes, (matched, against_holdout) = together(
-            *(
-                functools.partial(score, step.metric, step.real, part)
-                for step, part in zip(steps, parts, strict=True)
-            ),
+        if self.settings["findings"] or side.real.labels is not None:
+            encode_now(side.real, model, *side.sets[1:] * self.settings["findings"])
+        # The diagnosis runs beside the metrics, and waits for one only where it needs its result.
+        scored = {
+            step.metric.name: Scored(
+                once(functools.partial(score, step.metric, step.real, part)), step.real, part
+            )
+            for step, part in zip(steps, parts, strict=True)
+        }
+
+        def all_scores() -> dict[str, Estimate]:
+            found = (labelled(step.metric, scored[step.metric.name].outcome().scores) for step in steps)
+            return {name: each for some in found for name, each in some.items()}
+
+        case = Case(side.real, model, side.holdout, all_scores, scored, self.settings, seconds)
+        *outcomes, (matched, against_holdout), diagnosis = together(
+            *(each.outcome for each in scored.values()),
             functools.partial(side.beside, model, compared, most_rows, self.notes),
+            functools.partial(diagnose, case),
             work=rough_work(side.real, model),
         )
-        for (metric, real, _), part, outcome in zip(steps, parts, outcomes, strict=True):
+        scores = all_scores()
+        for (metric, real, _), outcome in zip(steps, outcomes, strict=True):
             side.note_prepared(metric, real)
-            found = labelled(metric, outcome.scores)
-            scores |= found
+            found = [name for name in metric.wanted if name in outcome.scores]
             bases |= {
                 each: basis_of(type(metric), each, outcome.scores[each], real.positions) for each in found
             }
             self._of_holdout |= labelled(metric, outcome.of_holdout)
             if outcome.details is not None:
-                details[metric.name] = Scored(outcome.details, real, part)
-        diagnosis = diagnose(Case(side.real, model, side.holdout, scores, details, self.settings, seconds))
+                details[metric.name] = without_influences(outcome.details)
         self.notes += [*model.items.notes, *scale_notes(side.real, model), *diagnosis.notes]
         return ModelReport(
             generated=self.models.summaries[model.name],
@@ -188,7 +199,7 @@ class Run:
             matched=matched,
             against_holdout=against_holdout,
             classes=diagnosis.classes,
-            details={metric: without_influences(each.details) for metric, each in details.items()},
+            details=details,
             bases=bases,
             _examples=diagnosis.examples,
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from fastgm.compiler.events import compile_events
 from fastgm.engine.tasks import settings
 from fastgm.scores import Metric
 from fastgm.scores.sets import ScoredSet
@@ -88,8 +89,9 @@ def measure(
     size, previous, excesses = max(FIRST_TRIAL_ROWS, 4 * metric.fewest_rows), 0.0, [0.0]
     with settings.using(quiet):
         while True:
+            compiled = compile_events()
             taken, fetching = trial(size)
-            if taken > max(SUSPICIOUS_GROWTH * previous, seconds / 4):
+            if compile_events() != compiled or taken > max(SUSPICIOUS_GROWTH * previous, seconds / 4):
                 taken, fetching = min((taken, fetching), trial(size))
             cost = max(alone.cost(size), 1)
             if previous:

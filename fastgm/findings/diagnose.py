@@ -1,6 +1,8 @@
 """The one entry to this package: everything known of one model in, its findings out."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ import numpy as np
 import fastgm as gm
 from fastgm.engine.pairs.plan import work
 from fastgm.engine.tasks.blas import serial_blas
-from fastgm.engine.tasks.runner import one_pool, together
+from fastgm.engine.tasks.runner import once, one_pool, together
 from fastgm.errors import InputError
 from fastgm.findings.causes import Shape, broken_columns, column_findings, examine
 from fastgm.findings.classes import class_scores, uncovered_classes
@@ -30,6 +32,7 @@ from fastgm.findings.survey import Sample, Survey
 from fastgm.findings.unrealistic import whitening_of
 from fastgm.report.diagnosis import KINDS, ClassCoverage, Examples, Finding
 from fastgm.results import Estimate
+from fastgm.scores import Outcome
 from fastgm.scores.sets import ScoredSet
 
 PAIRWISE = ("prdc", "memorization")
@@ -38,9 +41,10 @@ BALL_ROWS_FACTOR = 4
 
 
 class Scored(NamedTuple):
-    """A metric's whole result, and the sets that its per-row arrays number: parts, under a time budget."""
+    """A metric's result, and the sets that its per-row arrays number: parts, under a time budget."""
 
-    details: Any
+    # It waits until the metric has finished.
+    outcome: Callable[[], Outcome]
     real: ScoredSet
     generated: ScoredSet
 
@@ -50,13 +54,22 @@ class Case:
     real: ScoredSet
     generated: ScoredSet
     holdout: ScoredSet | None
-    # Only what the user asked for: the scores by name, and the details by metric.
-    scores: Mapping[str, Estimate]
-    details: Mapping[str, Scored]
+    # Only what the user asked for: the scores by name, once all have finished, and each metric by name.
+    scores: Callable[[], Mapping[str, Estimate]]
+    metrics: Mapping[str, Scored]
     # The run's options, as in the report's settings.
     settings: Mapping[str, Any]
     # What a time budget leaves for this model's diagnosis.
     seconds: float | None
+
+
+class Surveyed(NamedTuple):
+    drawn: Survey
+    # The same without twins.
+    survey: Survey
+    repeats: Finding | None
+    # Of each drawn sample, its group of twins.
+    groups: np.ndarray
 
 
 class Diagnosis(NamedTuple):
@@ -99,28 +112,22 @@ def _diagnose(case: Case) -> Diagnosis:
     if min(len(real), len(generated)) < 2 or not (is_wanted or real.labels is not None):
         return Diagnosis(None, [], None)
     # Beside a search of all pairs, one for a few samples costs nothing.
-    is_paid_for = any(len(case.details[name].real) == len(real) for name in PAIRWISE if name in case.details)
+    is_paid_for = any(len(case.metrics[name].real) == len(real) for name in PAIRWISE if name in case.metrics)
     effort = effort_for(len(real), real.width, seed, case.seconds, whole=is_paid_for)
-    drawn = Survey(
-        Sample.drawn(real.rows, effort.surveyed, seed),
-        Sample.drawn(generated.rows, effort.surveyed, seed + 1),
-    )
-    repeats, groups = find_repeats(drawn)
-    survey = without_repeats(drawn, groups)
     if not is_wanted:
-        shape = examine(survey, real.labels, generated.labels, None)
+        shape = examine(_surveyed(case, effort).survey, real.labels, generated.labels, None)
         return Diagnosis(None, _classes(case, shape, effort), None, _notes(case))
-    # Tests on all the rows would count twins as independent.
-    columns = case.details["columns"].details if "columns" in case.details and survey is drawn else None
     has_pictures = bool(real.items.picture_size and generated.items.picture_size)
+    surveyed = once(lambda: _surveyed(case, effort))
     (shape, faults, broken), differs, matches, _, aligned = together(
-        lambda: _shape(case, survey, drawn, columns, has_pictures),
-        lambda: find_difference(drawn if repeats else survey, case.scores, columns, seed),
+        lambda: _shape(case, surveyed(), has_pictures),
+        lambda: _difference(case, surveyed()),
         lambda: effort.copies.matches(generated.rows, real.rows),
         lambda: real.rows.work(OwnMatches(effort.copies)),
         lambda: find_image_copies(real, generated, effort.image_copies) if has_pictures else None,
-        work=work(len(survey.generated), effort.copies.searched, real.width),
+        work=work(min(len(generated), effort.surveyed), effort.copies.searched, real.width),
     )
+    drawn, _, repeats, groups = surveyed()
     holdout, crowding = case.holdout.rows if case.holdout else None, shape.crowding
     copying = find_copies(real.rows, generated.rows, holdout, effort.copies, matches, crowding)
     copying = larger(copying, aligned) if aligned else copying
@@ -143,19 +150,42 @@ def _diagnose(case: Case) -> Diagnosis:
     return Diagnosis(findings, classes, examples, _notes(case))
 
 
-def _shape(
-    case: Case, survey: Survey, drawn: Survey, columns: Any, has_pictures: bool
-) -> tuple[Shape, ColumnFaults, list[Fault]]:
-    """And the faults of the columns, with those that the shape leaves out."""
-    real, generated, positions = (
-        case.real,
-        case.generated,
-        [survey.real.positions, survey.generated.positions],
+def _surveyed(case: Case, effort: Effort) -> Surveyed:
+    sets, seed = (case.real, case.generated), case.settings["seed"]
+    draws = (
+        functools.partial(Sample.drawn, each.rows, effort.surveyed, seed + side)
+        for side, each in enumerate(sets)
     )
+    sizes = (min(len(each), effort.surveyed) for each in sets)
+    drawn = Survey(*together(*draws, work=math.prod(sizes) * case.real.width))
+    repeats, groups = find_repeats(drawn)
+    return Surveyed(drawn, without_repeats(drawn, groups), repeats, groups)
+
+
+def _column_scores(case: Case, found: Surveyed) -> Any:
+    """Those of all the rows, unless their tests would count twins as independent."""
+    is_usable = "columns" in case.metrics and found.survey is found.drawn
+    return case.metrics["columns"].outcome().details if is_usable else None
+
+
+def _difference(case: Case, found: Surveyed) -> Finding | None:
+    survey = found.drawn if found.repeats else found.survey
+    return find_difference(survey, case.scores, _column_scores(case, found), case.settings["seed"])
+
+
+def _shape(case: Case, found: Surveyed, has_pictures: bool) -> tuple[Shape, ColumnFaults, list[Fault]]:
+    """And the faults of the columns, with those that the shape leaves out."""
+    real, generated, drawn, survey = case.real, case.generated, found.drawn, found.survey
+    positions = [survey.real.positions, survey.generated.positions]
     blur = find_blur(real.items, generated.items, positions) if has_pictures else None
     if survey is not drawn:  # Samples that huddle together were thinned out as twins.
         blur = blur or find_collapse(drawn, most=0.5)
-    faults = column_faults(real, generated, survey, columns)
+    faults, *_ = together(
+        lambda: column_faults(real, generated, survey, _column_scores(case, found)),
+        lambda: regions_of(survey.real),
+        lambda: whitening_of(survey.real),
+        work=work(len(survey.real), len(survey.real), real.width),
+    )
     shape = examine(survey, real.labels, generated.labels, blur, is_scrambled=faults.is_scrambled)
     broken = broken_columns(shape, faults)
     if broken and shape.findings:  # Those may be mere symptoms, and may hide other faults.
@@ -168,17 +198,17 @@ def _shape(
 def _classes(case: Case, shape: Shape, effort: Effort) -> list[ClassCoverage]:
     if case.real.labels is None:
         return []
-    if not (scored := case.details.get("prdc")):
+    if scored := case.metrics.get("prdc"):
+        balls, real, generated = scored.outcome().details, scored.real, scored.generated
+    else:
         real, generated = (
             each.subset(BALL_ROWS_FACTOR * effort.surveyed, case.settings["seed"], 24)
             for each in (case.real, case.generated)
         )
         k = min(case.settings["k"], len(real) - 1, len(generated) - 1)
-        scored = Scored(gm.prdc(real.rows, generated.rows, k=k, ties=case.settings["ties"]), real, generated)
-    assert scored.real.labels is not None
-    return class_scores(
-        scored.details, scored.real.labels, scored.generated.labels, shape.classes, shape.agreement
-    )
+        balls = gm.prdc(real.rows, generated.rows, k=k, ties=case.settings["ties"])
+    assert real.labels is not None
+    return class_scores(balls, real.labels, generated.labels, shape.classes, shape.agreement)
 
 
 def _notes(case: Case) -> list[str]:

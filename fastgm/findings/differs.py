@@ -1,7 +1,7 @@
 """Whether a calibrated test tells the samples from real data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import special
@@ -21,11 +21,11 @@ DISTANCES = ("mmd", "kid")
 
 
 def find_difference(
-    survey: Survey, scores: Mapping[str, Estimate], columns: ColumnScores | None, seed: int
+    survey: Survey, scores: Callable[[], Mapping[str, Estimate]], columns: ColumnScores | None, seed: int
 ) -> Finding | None:
     """`columns` are a table's own tests. They are the stronger ones there, so the MMD's may be rough."""
     found = (columns and _by_columns(columns)) or _by_kernels(survey, "block" if columns else "auto", seed)
-    if not (found := found or _by_scores(scores)):
+    if not (found := found or _by_scores(scores())):
         return None
     (text, pvalue), size = found, _separation(survey)
     if size >= 0.05:

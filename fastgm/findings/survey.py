@@ -3,13 +3,13 @@
 A real row's neighbours are sought among the other real rows, so it stands for what a perfect model draws.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
+from fastgm.data.cached import cached_property
 from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.search import find_nearest
@@ -80,7 +80,7 @@ class Sample:
 
     @classmethod
     def of(cls, name: str, values: np.ndarray, positions: np.ndarray) -> Self:
-        rows = ArrayRows(name, values)
+        rows = SampleSet(ArrayRows(name, values))
         return cls(rows, positions, Neighbors.of(rows, None))
 
     def __len__(self) -> int:
@@ -112,12 +112,12 @@ class Survey:
         own = self.generated.own._replace(distances=factor * self.generated.own.distances)
         return Survey(self.real, Sample(rows, self.generated.positions, own))
 
-    @functools.cached_property
+    @cached_property
     def to_real(self) -> Neighbors:
         """Of the samples, as many as `real.own` has."""
         return Neighbors.of(self.generated.rows, self.real.rows, self.real.own.indices.shape[1])
 
-    @functools.cached_property
+    @cached_property
     def to_generated(self) -> Neighbors:
         """Of the real rows, as many as `generated.own` has."""
         return Neighbors.of(self.real.rows, self.generated.rows, self.generated.own.indices.shape[1])

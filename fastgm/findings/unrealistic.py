@@ -10,9 +10,12 @@ from fastgm.data import Rows
 from fastgm.data.work import Work
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import in_blocks
 from fastgm.findings.evidence import LEVEL, Counts, adjusted, p_text, percent, strongest
 from fastgm.findings.survey import Sample, Survey, ratio_of
+from fastgm.metrics.blocks import block_rows
 from fastgm.report.diagnosis import Finding
+from fastgm.tiles.centring import centred_block
 
 # Samples are counted beyond all but these shares of the real rows.
 TAILS = np.array([0.0, 0.002, 0.01, 0.05, 0.15])
@@ -38,9 +41,14 @@ class Whitening(NamedTuple):
     distances: np.ndarray
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        centred = values - self.mean
-        centred /= self.unit
-        return matrix_product(centred.clip(-1e12, 1e12, out=centred).astype(np.float32), self.matrix)
+        def whitened(span: slice) -> np.ndarray:
+            centred = values[span] - self.mean
+            centred /= self.unit
+            return centred.clip(-1e12, 1e12, out=centred).astype(np.float32) @ self.matrix
+
+        return np.concatenate(
+            in_blocks(whitened, len(values), block_rows(2 * len(self.mean)), label="whitening")
+        )
 
     def squared_distances(self, values: np.ndarray) -> np.ndarray:
         whitened = self.apply(values)
@@ -56,13 +64,12 @@ class Whiten(Work[Whitening]):
     @serial_blas()
     def compute(self, rows: Rows) -> Whitening:
         values, count = rows.read(0, len(rows)), len(rows)
-        mean = values.mean(axis=0, dtype=np.float64)
-        centred = values - mean
-        unit = np.array(max(centred.max(), -centred.min()) or 1.0)
+        origin, offset, centred = centred_block(values)
+        mean, unit = origin + offset, np.array(max(centred.max(), -centred.min()) or 1.0)
         centred /= unit
         covariance = matrix_product(centred.T, centred) / count
         covariance[np.diag_indices(len(mean))] += RIDGE * (np.trace(covariance) / len(mean) or 1.0)
-        matrix = linalg.lapack.dtrtri(linalg.cholesky(covariance))[0].astype(np.float32)
+        matrix = linalg.lapack.dtrtri(np.linalg.cholesky(covariance).T)[0].astype(np.float32)
         fitted = Whitening(mean, unit, matrix, np.empty(0))
         # Leaving a row out of the mean and covariance, by the Sherman-Morrison formula.
         inside = fitted.squared_distances(values)

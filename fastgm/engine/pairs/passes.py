@@ -238,7 +238,9 @@ def run_plan(
 
     read_ahead: how many blocks before its turn a block of rows is packed.
     """
-    current, start, merge = settings.current(), reduction.start, reduction.merge
+    start: Callable[..., Any] = reduction.start
+    merge: Callable[..., Any] = reduction.merge
+    current = settings.current()
     if isinstance(reduction, AnyOrder) and current.client is None and current.checkpoint is None:
         sweeper = _SelfMerging(sweeper, reduction, plan)
         start, merge = _nothing, _nothing

@@ -6,9 +6,8 @@ import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.sampling import sample_indices
-from fastgm.engine.pairs.passes import Block
 from fastgm.engine.pairs.plan import PAIR_OVERHEAD, blocks, work
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import mapped
 from fastgm.errors import InputError
 from fastgm.tiles.frame import SHORTEST_DISTANCE, Frame, frame_of
 from fastgm.tiles.packing import row_lengths
@@ -40,20 +39,11 @@ def lengths_of(rows: Rows, frame: Frame) -> np.ndarray:
     size = max(SURVEY_BLOCK_ENTRIES // rows.width, 1)
     if len(rows) <= size:
         return row_lengths(rows, frame)
-    lengths = np.empty(len(rows))
-    run_tasks(
-        functools.partial(_block_lengths, frame),
-        (Block.of(rows, span) for span in blocks(len(rows), size)),
-        lambda block, found: lengths.__setitem__(block.span, found),
-        label=f"checking {rows.name}",
-        total=-(-len(rows) // size),
-        task_bytes=8 * SURVEY_BLOCK_ENTRIES,
+    sections = [rows.section(span.start, span.stop) for span in blocks(len(rows), size)]
+    measure, label = functools.partial(row_lengths, frame=frame), f"checking {rows.name}"
+    return np.concatenate(
+        mapped(measure, sections, label=label, task_bytes=8 * SURVEY_BLOCK_ENTRIES, most_in_a_row=16)
     )
-    return lengths
-
-
-def _block_lengths(frame: Frame, block: Block) -> np.ndarray:
-    return row_lengths(block.rows, frame)
 
 
 def check_before_long_pass(lanes: Rows, rows: Rows, frame: Frame) -> None:

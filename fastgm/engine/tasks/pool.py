@@ -86,16 +86,18 @@ class Pool:
         finally:
             self._count(busy=1, passes=-passes)
 
-    @contextmanager
-    def more_jobs(self, wanted: int) -> Iterator[int]:
-        """Yields how many jobs may run in the caller's place, so that jobs never outnumber cores."""
+    def more_jobs(self, wanted: int) -> int:
+        """How many jobs may run in the caller's place, so that jobs never outnumber cores.
+
+        All but one of them are to be handed back with `end_job`.
+        """
         with self._lock:
             extra = max(min(wanted - 1, self.cores - self.jobs), 0)
             self.jobs += extra
-        try:
-            yield extra + 1
-        finally:
-            self._count(jobs=-extra)
+        return extra + 1
+
+    def end_job(self) -> None:
+        self._count(jobs=-1)
 
     def start_job(self, call: Call) -> bool:
         """Runs it on a new thread. False if the system refuses one."""

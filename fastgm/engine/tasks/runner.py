@@ -24,6 +24,8 @@ Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
+# Short tasks are strung together only while this many threads still get some.
+FEW_THREADS = 16
 # With less than this, a job would lose more by packing blocks again than it gains by running beside others.
 LEAST_JOB_MEMORY = 128 * settings.MEGABYTE
 # Below this, jobs are mostly Python, and on threads they would only hand the GIL back and forth.
@@ -90,21 +92,33 @@ def run_tasks(
 
 
 def mapped(
-    function: Callable[[Task], Outcome], tasks: Sequence[Task], *, label: str, task_bytes: int = 0
+    function: Callable[[Task], Outcome],
+    tasks: Sequence[Task],
+    *,
+    label: str,
+    task_bytes: int = 0,
+    most_in_a_row: int = 1,
 ) -> list[Outcome]:
-    """`run_tasks`, with the outcomes as a list."""
-    found: list[Outcome] = []
-    options: dict[str, Any] = {"label": label, "total": len(tasks), "task_bytes": task_bytes}
-    run_tasks(function, tasks, lambda _, outcome: found.append(outcome), **options)
+    """`run_tasks`, with the outcomes as a list.
+
+    most_in_a_row: for tasks so short that handing them out one by one would hold up many threads.
+    """
+    current, found = settings.current(), list[Outcome]()
+    size = (
+        1
+        if current.client
+        else max(min(most_in_a_row, len(tasks) // min(current.thread_count, FEW_THREADS)), 1)
+    )
+    runs = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    options: dict[str, Any] = {"label": label, "total": len(tasks), "amount": len, "task_bytes": task_bytes}
+    run_tasks(functools.partial(_each, function), runs, lambda _, outcomes: found.extend(outcomes), **options)
     return found
 
 
-def in_blocks(
-    function: Callable[[slice], Outcome], count: int, size: int, *, label: str, task_bytes: int = 0
-) -> list[Outcome]:
+def in_blocks(function: Callable[[slice], Outcome], count: int, size: int, **options: Any) -> list[Outcome]:
     """`mapped` over the slices of `size` that cover `count` items."""
     spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    return mapped(function, spans, label=label, task_bytes=task_bytes)
+    return mapped(function, spans, **options)
 
 
 def together(*jobs: Callable[[], Any], work: float = math.inf) -> list[Any]:
@@ -133,9 +147,17 @@ def together(*jobs: Callable[[], Any], work: float = math.inf) -> list[Any]:
         except BaseException:
             stop[0] = 1
             raise
+        finally:
+            hand_back(1)
 
-    with one_pool() as pool, pool.more_jobs(wanted) as count:
-        started = []
+    def hand_back(most: int) -> None:
+        # As each ends, so that a job that is still running can start jobs of its own.
+        for _ in itertools.islice(_drain(borrowed), most):
+            pool.end_job()
+
+    with one_pool() as pool:
+        started, count = [], pool.more_jobs(wanted)
+        borrowed = deque(range(count - 1))
         try:
             with pool.idle():
                 for _ in range(count if count > 1 else 0):
@@ -146,6 +168,7 @@ def together(*jobs: Callable[[], Any], work: float = math.inf) -> list[Any]:
                     _wait(pool, call)
         finally:
             _abandon(stop, started)
+            hand_back(count)
         for call in sorted(started, key=lambda call: isinstance(call.error, Abandoned)):
             call.result()
         # Where no thread was to be had.
@@ -202,6 +225,10 @@ def _cluster() -> Any:
     from fastgm.engine.tasks import cluster
 
     return cluster
+
+
+def _each(function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+    return [function(task) for task in tasks]
 
 
 def _run_alone(
