@@ -22,7 +22,7 @@ def block_rows(width: int) -> int:
 
 def product_block_rows(width: int) -> int:
     """For width x width products: with few rows for their columns, adding them up would dominate."""
-    return max(block_rows(width), 2 * width)
+    return max(min(2 * block_rows(width), MOST_ROWS), 2 * width)
 
 
 def row_blocks(rows: Rows, size: int | None = None) -> list[tuple[int, int]]:

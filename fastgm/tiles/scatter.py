@@ -38,6 +38,14 @@ def lower_scatter(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return origin[:width], offset[:width], scatter[:width, :width]
 
 
+@compiled
+def add_scatter(scatter: np.ndarray, other: np.ndarray, vector: np.ndarray) -> None:
+    """Add another matrix and a vector's outer product, in the lower triangle."""
+    for row in range(len(vector)):
+        for column in range(row + 1):
+            scatter[row, column] += other[row, column] + vector[row] * vector[column]
+
+
 @inner
 def _pack(
     block: Stored, first: int, origin: np.ndarray, offset: np.ndarray, lanes: Operand, rows: Operand
@@ -53,9 +61,13 @@ def _pack(
                     load_stored(block, first + step, column) - load(origin, column) - load(offset, column)
                 )
             store(panels, (column, step * WIDTH), values)
-        for feature in range(WIDTH):
-            for step in range(DEPTH):
-                rows.values[column + feature, step] = panels[column, step * WIDTH + feature]
+        panel = panels[column]
+        # A cache line of each feature at a time.
+        for line in range(0, DEPTH, 8):
+            for feature in range(WIDTH):
+                transposed = rows.values[column + feature]
+                for step in range(line, line + 8):
+                    transposed[step] = panel[step * WIDTH + feature]
 
 
 @compiled

@@ -7,16 +7,15 @@ log(1 - x) / pi, where x = sum v² / (s² + w²) / n. So one decomposition serve
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgm.data import Rows
 from fastgm.data.sampling import sample, sample_indices
-from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import lengths_of
 from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import run_tasks, together
+from fastgm.engine.tasks.runner import in_blocks, together
 from fastgm.metrics.blocks import block_rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 from fastgm.metrics.moments.overlap import Overlap
@@ -108,24 +107,27 @@ def _effects(
     growth, share = (n - 1) / (n - 2), n / (n - 1) ** 2
     nodes = NODES * values.max(initial=0)
     weights = share * np.column_stack([1 / np.add.outer(values**2, nodes**2), 0.5 / values])
+    steps = 2 * math.sqrt(growth) * NODE_STEP / math.pi * nodes
     if n <= rows.width:
         # The factor's rows are the set's own.
         indices, counts, squares = np.arange(n), np.ones(n), (n - 1) * overlap.squares[side] / unit
         along_gap = math.sqrt(n - 1) * overlap.along_gap[side] / unit
         sums, pair_spread = (n - 1) * np.square(spectrum.vectors[side] * values) @ weights, 0.0
+        integrals = _integrals(sums, steps)
     else:
         fit, other = fits[side], fits[1 - side]
         assert isinstance(fit, MeanAndCovariance) and isinstance(other, MeanAndCovariance)
         scale = 1 / math.sqrt(unit)
         axes = matrix_product((scale * other.factor).astype(np.float32).T, spectrum.vectors[1 - side])
         project, (indices, counts) = _Projector(rows, fit, scale, axes), _chosen_rows(rows, fit.mean)
-        pair_spread = _pair_spread(project, values, nodes)
-        found = _measured(project, indices, scale * overlap.gap, weights.astype(np.float32))
-        squares, along_gap, sums = found[:, 0], found[:, 1], found[:, 2:]
+        found, pair_spread = together(
+            lambda: _measured(project, indices, scale * overlap.gap, weights.astype(np.float32), steps),
+            lambda: _pair_spread(project, values, nodes),
+            work=len(indices) * axes.size / 16,
+        )
+        squares, along_gap, integrals = found[0], found[1], found[2:]
 
-    x, linear = np.minimum(sums[:, :-1], 1 - 1e-7), sums[:, -1]
-    steps, beyond = 2 * math.sqrt(growth) * NODE_STEP / math.pi * nodes, _beyond_second_order(x)
-    remainder = (beyond + x * x / 2) @ steps
+    linear, remainder, beyond, x = *integrals[:3], integrals[3:]
     own_bias = squares / (n - 1) ** 2 + remainder
     influence = 2 * (1 - 2 * side) * along_gap / (n - 1) + growth * share * squares
     influence -= 2 * math.sqrt(growth) * linear + own_bias
@@ -146,7 +148,7 @@ def _effects(
     # The jackknife is accurate while all rows weigh alike. In simulations with heavy tails, the bias that
     # it left was 0.5 to 1.3 times what unequal x add to the integral beyond its second order.
     shares = counts / counts.sum()
-    leftover = (n - 1) * float((shares @ beyond - _beyond_second_order(shares @ x)) @ steps)
+    leftover = (n - 1) * float(shares @ beyond - _beyond_second_order(x @ shares) @ steps)
     return _Effects(indices, counts, influence, own_bias, noise, bias, leftover, pair_spread)
 
 
@@ -162,6 +164,13 @@ def _chosen_rows(rows: Rows, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     chances = np.minimum((1 + sizes / (sizes.mean() or 1)) * wanted / (2 * len(sizes)), 1)
     chosen = np.random.default_rng(0).random(len(chances)) < chances
     return sample_indices(len(rows), MOST_CANDIDATES)[chosen], len(rows) / len(chances) / chances[chosen]
+
+
+def _integrals(sums: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A column for each row: the integral's first order, its rest, that beyond the second, and each x."""
+    x = np.minimum(sums[:, :-1].astype(np.float64), 1 - 1e-7)
+    beyond = _beyond_second_order(x) @ steps
+    return np.vstack([sums[:, -1], beyond + x * x @ steps / 2, beyond, x.T])
 
 
 def _beyond_second_order(x: np.ndarray) -> np.ndarray:
@@ -183,26 +192,20 @@ class _Projector(NamedTuple):
         return centred, centred.astype(np.float32) @ self.axes
 
 
-def _measured(project: _Projector, indices: np.ndarray, gap: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row: its squared length, its product with `gap`, and its weighted sums of v²."""
+def _measured(
+    project: _Projector, indices: np.ndarray, gap: np.ndarray, weights: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """A column for each row: its squared length, its product with `gap`, and its `_integrals`."""
 
     def measure(span: slice) -> np.ndarray:
         centred, v = project(indices[span])
-        sums = np.square(v, out=v) @ weights
-        return np.column_stack([np.einsum("ij,ij->i", centred, centred), centred @ gap, sums])
+        integrals = _integrals(np.square(v, out=v) @ weights, steps)
+        return np.vstack([np.einsum("ij,ij->i", centred, centred), centred @ gap, integrals])
 
-    width, found = project.rows.width, list[np.ndarray]()
-    spans = list(blocks(len(indices), max(block_rows(width) // 2, 512)))
-    task_bytes = 24 * width * spans[0].stop
-    run_tasks(
-        measure,
-        spans,
-        lambda _, part: found.append(part),
-        label="Fréchet errors",
-        total=len(spans),
-        task_bytes=task_bytes,
-    )
-    return np.concatenate(found)
+    width = project.rows.width
+    size = max(block_rows(width) // 2, 512)
+    options: dict[str, Any] = {"label": "Fréchet errors", "task_bytes": 24 * width * size, "most_in_a_row": 2}
+    return np.hstack(in_blocks(measure, len(indices), size, **options))
 
 
 def _pair_spread(project: _Projector, values: np.ndarray, nodes: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError
 from fastgm.tiles.centring import centred_block
-from fastgm.tiles.scatter import DEPTH, lower_scatter
+from fastgm.tiles.scatter import DEPTH, add_scatter, lower_scatter
 
 # In multiply-adds. Smaller blocks go to BLAS, which spares a small job the compiling.
 LEAST_COMPILED_WORK = 2**27
@@ -53,7 +53,7 @@ def _sums_of(rows: Rows, start: int, stop: int) -> Sums:
         origin, offset, scatter = lower_scatter(block)
     if not np.isfinite(scatter.trace() + np.square(offset).sum() + np.square(origin).sum()):
         rows.read_float64(start, stop)  # Finds a bad row and raises; too slow to run on every block.
-    return Sums(len(block), origin, offset, scatter)
+    return Sums(len(block), origin, offset, np.ascontiguousarray(scatter))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -64,9 +64,7 @@ def combined(first: Sums | None, second: Sums) -> Sums:
     count = first.row_count + second.row_count
     difference = (second.origin - first.origin) + (second.offset - first.offset)
     weighted = difference * np.sqrt(first.row_count * second.row_count / count)
-    for band in blocks(len(difference), BAND):
-        lower = band, slice(band.stop)
-        second.scatter[lower] += first.scatter[lower] + np.outer(weighted[band], weighted[: band.stop])
+    add_scatter(second.scatter, first.scatter, weighted)
     return Sums(count, first.origin, first.offset + difference * (second.row_count / count), second.scatter)
 
 
