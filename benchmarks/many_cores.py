@@ -15,6 +15,9 @@ from fastgm.engine.tasks.machine import available_cores
 # Rows a side, which at 512 features make a job of ten core-seconds or a little more; and the job.
 JOBS = {
     "mmd": (45_000, lambda x, y: gm.mmd2(x, y, estimator="unbiased")),
+    "mmd_auto": (1_000_000, lambda x, y: gm.mmd2(x, y, estimator="auto")),
+    "mmd_block": (1_000_000, lambda x, y: gm.mmd2(x, y, estimator="block")),
+    "mmd_test": (15_000, gm.mmd_test),
     "kernel_sum": (48_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
     "parzen": (60_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
     "neighbors": (200_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),

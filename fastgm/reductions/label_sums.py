@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.formulas import Formula, evaluate_minus
-from fastgm.jit import compiled, implements
+from fastgm.jit import compiled, implements, nonnegative
 from fastgm.simd.strips import add_to, like, load, store, where
 from fastgm.tiles.sweep import Tile, Workspace, update
 
@@ -20,28 +20,40 @@ class KernelBlockState(NamedTuple):
     offsets: np.ndarray
     values: np.ndarray
     squares: np.ndarray
+    # The rows' labels, of which the first labelling is the observed one.
+    bits: np.ndarray
+    # Each lane's sum over all the rows, and over those observed to be ones, as [sum, bandwidth, lane].
+    observed: np.ndarray
 
 
 @implements(update, KernelBlockState)
 def _keep_block(state: KernelBlockState, space: Workspace, tile: Tile) -> None:
     for bandwidth in range(len(state.offsets)):
         scale, offset = state.formula.scales[bandwidth], state.offsets[bandwidth]
-        squares = like(space.values, 0.0)
+        squares = sums = of_ones = like(space.values, 0.0)
         for strip in range(tile.height):
             values = evaluate_minus(state.formula, scale, load(space.values, (strip, 0)), offset)
             if tile.ragged:
                 values = where(space.masks[strip], values, 0.0)
             store(state.values, (bandwidth, tile.row + strip, tile.lane), values)
             squares += values * values
+            sums += values
+            of_ones += where(-(state.bits[tile.row + strip, 0] & 1), values, 0.0)
+        add_to(state.observed, (0, bandwidth, tile.lane), sums)
+        add_to(state.observed, (1, bandwidth, tile.lane), of_ones)
         add_to(state.squares, (bandwidth, 0), squares)
 
 
 class LabelSumsState(NamedTuple):
-    """For dot products of a kernel block's rows with labellings (the lanes) of its columns."""
+    """For dot products of a kernel block's rows with labellings (the lanes) of its columns.
 
+    The blocks of the bandwidths lie one below the other, each `height` rows apart.
+    """
+
+    height: int
     bits: np.ndarray
     row_sums: np.ndarray
-    # For each labelling, Σ K_ij a_i a_j and Σ K_ij (a_i + a_j).
+    # For each bandwidth and labelling, Σ K_ij a_i a_j and Σ K_ij (a_i + a_j).
     both: np.ndarray
     either: np.ndarray
 
@@ -49,13 +61,16 @@ class LabelSumsState(NamedTuple):
 @implements(update, LabelSumsState)
 def _add_label_sums(state: LabelSumsState, space: Workspace, tile: Tile) -> None:
     both = either = like(space.values, 0.0)
+    bandwidth = nonnegative(tile.row // state.height)
     for strip in range(tile.height):
-        labels = state.bits[tile.row + strip, tile.lane // 64] >> (tile.lane % 64)
+        labels = state.bits[nonnegative(tile.row - bandwidth * state.height + strip), tile.lane // 64] >> (
+            tile.lane % 64
+        )
         products = load(space.values, (strip, 0))
         both += where(labels, products, 0.0)
         either += where(labels, products + state.row_sums[tile.row + strip], products)
-    add_to(state.both, tile.lane, both)
-    add_to(state.either, tile.lane, either)
+    add_to(state.both, (bandwidth, tile.lane), both)
+    add_to(state.either, (bandwidth, tile.lane), either)
 
 
 @compiled

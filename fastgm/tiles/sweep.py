@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgm.jit import compiled, implements, inlined, inner
+from fastgm.jit import compiled, implements, inlined, inner, nonnegative
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH
 from fastgm.simd.strips import at_most, load, lowest_bit
@@ -37,6 +37,8 @@ class Workspace(NamedTuple):
     # Scratch for the reduction: two more tiles, and a list with three numbers to a line.
     spare: np.ndarray
     notes: np.ndarray
+    # Where the lanes and the rows of the part that is being swept end.
+    ends: np.ndarray
 
 
 class Tile(NamedTuple):
@@ -78,13 +80,27 @@ def workspace(lanes: Packed, rows: Packed, packing: Packing) -> Workspace:
         spare=tiles[HEIGHT:],
         masks=np.empty(HEIGHT, np.int64),
         notes=np.empty((min(lanes.size * rows.size, NOTES) + HEIGHT * WIDTH, 3)),
+        ends=np.empty(2, np.int64),
     )
 
 
-def sweep(lanes: Packed, rows: Packed, state: Any, packing: Packing, pairs: Pairs, stop: np.ndarray) -> None:
-    """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`."""
+def sweep(
+    lanes: Packed,
+    rows: Packed,
+    state: Any,
+    packing: Packing,
+    pairs: Pairs,
+    stop: np.ndarray,
+    parts: np.ndarray | None = None,
+) -> None:
+    """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`.
+
+    parts: for a sum, the only rectangles to visit, each as the start and stop of its lanes and of its rows.
+    Lanes start at multiples of 64. Sums for each row spill over to the next multiple of 16.
+    """
     repair_unit = packing.unit if packing.exact_when_close else 0.0
-    _sweep(workspace(lanes, rows, packing), state, packing.distances, repair_unit, int(pairs), stop)
+    parts = np.array([[0, lanes.size, 0, rows.size]], np.int64) if parts is None else parts
+    _sweep(workspace(lanes, rows, packing), state, parts, packing.distances, repair_unit, int(pairs), stop)
 
 
 @inlined
@@ -108,9 +124,9 @@ def _by_microkernel(
 def produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int) -> Tile:
     """Fill the workspace's tile and masks."""
     lanes, rows = space.lanes, space.rows
-    height = min(HEIGHT, rows.size - row)
+    height = min(HEIGHT, space.ends[1] - row)
     fill_tile(lanes, space, lane, row, height, distances)
-    real_lanes = lanes_below(lanes.size - lane)
+    real_lanes = lanes_below(space.ends[0] - lane)
     for strip in range(HEIGHT):
         space.masks[strip] = real_lanes
     own_lane = rows.start + row - lanes.start - lane
@@ -118,7 +134,7 @@ def produce(space: Workspace, lane: int, row: int, distances: bool, pairs: int) 
     if on_diagonal:
         for strip in range(height):
             space.masks[strip] &= lanes_below(own_lane + strip)
-    return Tile(lane, row, height, on_diagonal or lanes.size - lane < WIDTH)
+    return Tile(lane, row, height, on_diagonal or space.ends[0] - lane < WIDTH)
 
 
 @inner
@@ -137,20 +153,28 @@ def _repair_close_pairs(space: Workspace, tile: Tile, unit: float) -> None:
 
 @compiled
 def _sweep(
-    space: Workspace, state: Any, distances: bool, repair_unit: float, pairs: int, stop: np.ndarray
+    space: Workspace,
+    state: Any,
+    parts: np.ndarray,
+    distances: bool,
+    repair_unit: float,
+    pairs: int,
+    stop: np.ndarray,
 ) -> None:
-    for lane in range(0, space.lanes.size, WIDTH):
-        first_row = 0
-        if pairs == Pairs.UNORDERED.value:
-            first_row = max(space.lanes.start + lane + 1 - space.rows.start, 0)
-        else:
-            begin(state, space, lane)
-        for row in range(first_row, space.rows.size, HEIGHT):
-            if stop[0]:
-                return
-            tile = produce(space, lane, row, distances, pairs)
-            # The first test is settled while compiling.
-            if space.rows.values.itemsize == 2 and repair_unit:
-                _repair_close_pairs(space, tile, repair_unit)
-            update(state, space, tile)
+    for part in range(len(parts)):
+        space.ends[0], space.ends[1] = parts[part, 1], parts[part, 3]
+        for lane in range(nonnegative(parts[part, 0]), parts[part, 1], WIDTH):
+            first_row = nonnegative(parts[part, 2])
+            if pairs == Pairs.UNORDERED.value:
+                first_row = max(space.lanes.start + lane + 1 - space.rows.start, first_row)
+            else:
+                begin(state, space, lane)
+            for row in range(first_row, parts[part, 3], HEIGHT):
+                if stop[0]:
+                    return
+                tile = produce(space, lane, row, distances, pairs)
+                # The first test is settled while compiling.
+                if space.rows.values.itemsize == 2 and repair_unit:
+                    _repair_close_pairs(space, tile, repair_unit)
+                update(state, space, tile)
     finish(state, space)

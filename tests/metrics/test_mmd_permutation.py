@@ -43,7 +43,7 @@ def test_small_inputs_match_the_full_matrix(n, m, resamples):
 @pytest.mark.parametrize("kernel", [gm.Gaussian(4), gm.Laplace(4), gm.Polynomial(), gm.Energy()])
 @pytest.mark.parametrize(("n", "m"), [(701, 653), (1301, 11)])
 def test_fast_formats_match_the_full_matrix(kernel, n, m, monkeypatch, rng):
-    monkeypatch.setattr(relabel, "BLOCKS_PER_TASK", 2)
+    monkeypatch.setattr(relabel, "MOST_TASK_BLOCKS", 2)
     x, y = rng.normal(1, size=(n, 16)), rng.normal(1, size=(m, 16))
     expected = naive_statistics(x, y, kernel, labellings(n, m, 199))
     for precision, allowed in [("auto", 2e-3), ("float64", 1e-9)]:

@@ -7,19 +7,21 @@ import numpy as np
 
 from fastgm.data import Rows
 from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.small_blocks import EndToEnd, sweep_blocks
 from fastgm.engine.shuffle import Fetched, Window, block_windows, plan_block_windows
-from fastgm.engine.sums.two_sample import choose_packing
+from fastgm.engine.sums.two_sample import choose_packing, empty_sums, with_sum
 from fastgm.errors import InputError, whole_number
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.linear import checked_values
-from fastgm.metrics.mmd.quadratic import three_matrices, unbiased_value
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.exact import exact_pairs
+from fastgm.tiles.packing import Packing
+from fastgm.tiles.sweep import Pairs
 
 # Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.
 SMALLEST_SWEPT_BLOCK = 64
-LISTED_PAIRS = 2**17
+LISTED_PAIRS, SWEPT_ENTRIES = 2**17, 2**21
 
 
 def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None, size: int | None) -> MMD:
@@ -60,12 +62,27 @@ def block_terms(
 def _swept_estimates(
     kernel: Kernel, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
 ) -> np.ndarray:
-    packing = choose_packing(x, y, kernel)
-    estimates = [
-        unbiased_value(*three_matrices(Fetched(x.select(x_rows)), Fetched(y.select(y_rows)), kernel, packing))
-        for x_rows, y_rows in zip(x_blocks, y_blocks, strict=True)
-    ]
-    return np.stack(estimates, axis=1)
+    packing, spans = (
+        choose_packing(x, y, kernel),
+        blocks(len(x_blocks), max(SWEPT_ENTRIES // x.width // x_blocks.shape[1], 1)),
+    )
+    return np.hstack([_in_one_sweep(kernel, packing, x, y, x_blocks[span], y_blocks[span]) for span in spans])
+
+
+def _in_one_sweep(
+    kernel: Kernel, packing: Packing, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
+) -> np.ndarray:
+    layouts, (count, size) = (EndToEnd.of(x_blocks), EndToEnd.of(y_blocks)), x_blocks.shape
+    sides = [Fetched(side.select(layout.indices)) for side, layout in zip((x, y), layouts, strict=True)]
+
+    def means(lanes: Rows, rows: Rows) -> np.ndarray:
+        sums, is_within = empty_sums(lanes, rows, kernel, packing), lanes is rows
+        sweep_blocks(sums, lanes, rows, layouts, Pairs.UNORDERED if is_within else Pairs.ALL)
+        totals = sums.lane_sums[:, layouts[0].places].reshape(-1, count, size).sum(axis=2)
+        return with_sum(sums.offsets[:, None] + totals / (math.comb(size, 2) if is_within else size**2))
+
+    xx, yy, xy = (means(sides[i], sides[j]) for i, j in ((0, 0), (1, 1), (0, 1)))
+    return (xx - xy) + (yy - xy)
 
 
 def _listed_values(

@@ -15,6 +15,7 @@ from fastgm.engine.pairs.survey import is_small
 from fastgm.engine.shuffle import Fetched, picked, random_parts
 from fastgm.engine.sums.two_sample import choose_packing
 from fastgm.engine.tasks import settings
+from fastgm.engine.tasks.runner import together
 from fastgm.errors import generator, one_of, whole_number
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Gaussian, Kernel
@@ -31,6 +32,8 @@ from fastgm.tiles.packing import Packing
 
 # Below this, drawing the labels takes longer than using them.
 SMALLEST_DEFAULT_BLOCK = 256
+# Up to this many blocks, each is a pass of several tasks. More are a task each.
+MOST_BLOCKS_AS_JOBS = 8
 # For "auto": the most pooled rows that are one block; and above that, the pairs in all the blocks.
 AUTO_FULL_ROWS, AUTO_PAIRS, AUTO_PAIRS_PER_ROW = 5000, 2.5e7, 500
 # Power follows the pairs, which are quickest in large blocks. So a large set gives a share of its rows.
@@ -235,13 +238,16 @@ def _within_blocks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each block has `drawn` permutations. If there are more resamples, each picks one from each block."""
     parts = zip(random_parts(len(x), count, rng), random_parts(len(y), count, rng), strict=True)
-    found = mean_over_tasks(
-        functools.partial(_one_block, method, drawn, resamples),
-        ((picked(x, x_rows), picked(y, y_rows), int(rng.integers(2**63))) for x_rows, y_rows in parts),
-        label="permutation test",
-        total=count,
-        task_bytes=2**25 + 16 * (len(x) + len(y)) // count * x.width,
-    ).mean
+    visit = functools.partial(_one_block, method, drawn, resamples)
+    tasks = ((picked(x, x_rows), picked(y, y_rows), int(rng.integers(2**63))) for x_rows, y_rows in parts)
+    if count <= MOST_BLOCKS_AS_JOBS:
+        jobs = (functools.partial(visit, task) for task in tasks)
+        found = sum(together(*jobs, work=len(x) * len(y) * resamples / count), RunningMean()).mean
+    else:
+        task_bytes = 2**25 + 16 * (len(x) + len(y)) // count * x.width
+        found = mean_over_tasks(
+            visit, tasks, label="permutation test", total=count, task_bytes=task_bytes
+        ).mean
     # The blocks' rounding errors are independent, and average out as their values do.
     return found[:, 1:], found[:, 0] / (1 if method.format == FLOAT64 else math.sqrt(count))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows
 from fastgm.engine.pairs.passes import Block
-from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.plan import TASKS_FOR_A_SERVER, blocks
 from fastgm.engine.tasks.checkpoint import run_resumable
 from fastgm.engine.tasks.runner import stop_flag
 from fastgm.engine.tasks.settings import require_memory
@@ -24,7 +24,7 @@ from fastgm.tiles.packing import LONGEST, SHORTEST, Packed, Packing
 from fastgm.tiles.sweep import Pairs, sweep
 
 # A kernel block stays in the cache, and a task has enough of them to repay packing the labels.
-BLOCK_COLUMNS, BLOCK_ROWS, BLOCKS_PER_TASK = 1024, 384, 16
+BLOCK_COLUMNS, BLOCK_ROWS, FEWEST_TASK_BLOCKS, MOST_TASK_BLOCKS = 1024, 384, 5, 16
 MOST_PACKED_ENTRIES = 2**22
 DRAWN_ENTRIES = 2**17
 # Bounds on the rounding error: of fast formats, as a share of the null's spread; of float64, of the values.
@@ -62,10 +62,13 @@ def relabelled_mmd(
     bits = _labellings((np.arange(count) < n) == (n == ones), resamples, rng)
     width = max(min(BLOCK_COLUMNS, MOST_PACKED_ENTRIES // max(pooled.width, resamples)) // 64 * 64, 64)
     height = min(BLOCK_ROWS, width)
+    per_task = min(
+        max(count**2 // (2 * width * height * TASKS_FOR_A_SERVER), FEWEST_TASK_BLOCKS), MOST_TASK_BLOCKS
+    )
     spans = [
-        (columns, slice(start, min(start + height * BLOCKS_PER_TASK, count)))
+        (columns, slice(start, min(start + height * per_task, count)))
         for columns in blocks(count, width)
-        for start in range(columns.start, count, height * BLOCKS_PER_TASK)
+        for start in range(columns.start, count, height * per_task)
     ]
     sums = np.zeros((4, len(method.offsets), bits.shape[1] * 64))
 
@@ -121,39 +124,38 @@ def _label_sums(method: Method, height: int, task: _Task) -> np.ndarray:
     product = Packing(method.format, Frame(np.zeros(width), 1.0), distances=False)
     columns = packing.lanes(task.columns.rows, task.columns.span.start)
     labels = np.unpackbits(task.column_bits.view(np.uint8), axis=1, bitorder="little")
-    observed_columns, observed = labels[:, 0], np.zeros((3, len(method.offsets)))
     labels = np.pad(labels, ((0, width - len(labels)), (0, 0)))
     labellings = product.lanes(ArrayRows("labels", labels.T))
     sums = np.zeros((4, len(method.offsets), labels.shape[1]))
     both, either, total, squares = sums
     shape = len(method.offsets), min(height, len(task.rows.rows)), width
     # Sweeps skip the pairs above the diagonal, which only moves right from one block to the next.
-    block = KernelBlockState(
-        method.formula, method.offsets, np.zeros(shape, packing.format.tile_dtype), np.zeros((shape[0], 64))
+    values, observed = np.zeros(shape, packing.format.tile_dtype), np.zeros((2, shape[0], width))
+    stacked, lane_squares = (
+        ArrayRows("the kernel matrix", values.reshape(-1, width)),
+        np.zeros((shape[0], 64)),
     )
+    parts = np.array([[0, labellings.size, first, 0] for first in range(0, len(stacked), shape[1])], np.int64)
     for span in blocks(len(task.rows.rows), height):
         start = task.rows.span.start + span.start
         rows = packing.rows(task.rows.rows.section(span.start, span.stop), start)
+        block = KernelBlockState(
+            method.formula, method.offsets, values, lane_squares, task.row_bits[span], observed
+        )
         sweep(columns, rows, block, packing, Pairs.UNORDERED, stop_flag())
-        if not np.isfinite(block.squares).all():
+        if not np.isfinite(lane_squares).all():
             return sums + np.nan
-        observed += _observed_sums(block.values[:, : rows.size], task.row_bits[span, 0] & 1, observed_columns)
-        for bandwidth, values in enumerate(block.values):
-            packed = product.rows(ArrayRows("the kernel matrix", values[: rows.size]), start)
-            state = LabelSumsState(task.row_bits[span], _row_sums(packed), both[bandwidth], either[bandwidth])
-            sweep(labellings, packed, state, product, Pairs.ALL, stop_flag())
-            total[bandwidth] += state.row_sums.sum()
-    squares += block.squares.sum(axis=1, keepdims=True)
-    sums[:3, :, 0] = observed
+        packed, parts[:, 3] = product.rows(stacked, start), parts[:, 2] + rows.size
+        state = LabelSumsState(shape[1], task.row_bits[span], _row_sums(packed), both, either)
+        sweep(labellings, packed, state, product, Pairs.ALL, stop_flag(), parts)
+        total += state.row_sums[: len(stacked)].reshape(shape[:2])[:, : rows.size].sum(axis=1, keepdims=True)
+    squares += lane_squares.sum(axis=1, keepdims=True)
+    (all_with_ones, ones_with_ones), (of_all, of_ones) = (
+        (observed * labels[:, 0]).sum(axis=2),
+        observed.sum(axis=2),
+    )
+    sums[:3, :, 0] = ones_with_ones, all_with_ones + of_ones, of_all
     return sums
-
-
-def _observed_sums(values: np.ndarray, row_labels: np.ndarray, column_labels: np.ndarray) -> np.ndarray:
-    """The first three sums, for column labels that change once at most."""
-    change = np.count_nonzero(column_labels == column_labels[0])
-    before, after = (part.sum(axis=2).astype(np.float64) for part in np.split(values, [change], axis=2))
-    with_ones, with_all = before if column_labels[0] else after, before + after
-    return np.sum([row_labels * with_ones, with_ones + row_labels * with_all, with_all], axis=2)
 
 
 def _row_sums(packed: Packed) -> np.ndarray:

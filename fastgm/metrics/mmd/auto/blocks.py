@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.engine.pairs.passes import run_pass
+from fastgm.engine.pairs.plan import blocks
+from fastgm.engine.pairs.small_blocks import EndToEnd, sweep_blocks
 from fastgm.engine.shuffle import Fetched
 from fastgm.engine.sums.two_sample import with_sum
 from fastgm.engine.tasks.blas import serial_blas
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import run_tasks, together
 from fastgm.metrics.mmd.auto.surrogate import Surrogate
 from fastgm.reductions.kernel_moments import KernelMoments
 from fastgm.reductions.remainder_moments import RemainderMoments
@@ -26,8 +27,10 @@ from fastgm.tiles.packing import Packing
 
 # Smaller blocks take longer to fetch than to sweep. The error of fewer blocks is too far from normal.
 BLOCK_ROWS, SHORTEST_SIDE, FEWEST_BLOCKS = 512, 32, 4
-# Blocks up to this size are a task each. Larger ones are passes of their own.
+# Blocks up to this size are swept by one task. Larger ones are passes of their own.
 MOST_TASK_ROWS, MOST_TASK_ENTRIES = 2**14, 2**23
+# Small blocks share a task, up to this size.
+SHARED_ROWS, SHARED_ENTRIES = 2**13, 2**22
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,12 @@ class Remainder(NamedTuple):
     pair_variance: np.ndarray
 
 
-class _Block(NamedTuple):
+class _Blocks(NamedTuple):
+    """Of the lanes and of the rows."""
+
     sides: list[Rows]
     shifts: list[np.ndarray]
-    indices: list[np.ndarray]
+    layouts: list[EndToEnd]
     within: bool
 
 
@@ -80,28 +85,33 @@ def sum_remainder(
     hands = [deck.dealt(count, rng) for deck in decks]
     sums, variance = [np.zeros((bandwidths, len(deck.rows))) for deck in decks], np.zeros(bandwidths)
 
-    def tasks() -> Iterator[_Block]:
-        for number in range(visited):
-            indices = [each[number] for each in hands]
-            sides = [
-                deck.rows.select(at).section(0, len(at)) for deck, at in zip(decks, indices, strict=True)
-            ]
-            shifts = [deck.shifts[at] for deck, at in zip(decks, indices, strict=True)]
-            yield _Block(sides, shifts, indices, lanes is rows)
+    size, width = len(hands[0][0]) + len(hands[1][0]), rows.rows.width
+    shared = max(min(SHARED_ROWS, SHARED_ENTRIES // width) // size, 1) if _is_one_task(size, width) else 1
 
-    def merge(block: _Block, found: Remainder) -> None:
-        for total, indices, part in zip(sums, block.indices, found[:2], strict=True):
-            total[:, indices] = count * part
-        variance[:] += found.pair_variance / visited
+    def tasks() -> Iterator[_Blocks]:
+        for span in blocks(visited, shared):
+            layouts = [EndToEnd.of(each[span]) for each in hands]
+            dealt = [(deck, layout.indices) for deck, layout in zip(decks, layouts, strict=True)]
+            sides = [deck.rows.select(at).section(0, len(at)) for deck, at in dealt]
+            yield _Blocks(sides, [deck.shifts[at] for deck, at in dealt], layouts, lanes is rows)
 
-    visit, size = functools.partial(_visit, surrogate, packing), len(hands[0][0]) + len(hands[1][0])
-    if _is_one_task(size, rows.rows.width) and not trial:
+    def merge(task: _Blocks, found: Remainder) -> None:
+        for total, layout, part in zip(sums, task.layouts, found[:2], strict=True):
+            places = layout.places
+            total[:, layout.indices[places]] = count * part[:, places]
+        variance[:] += found.pair_variance * len(task.layouts[0].spans) / visited
+
+    visit = functools.partial(_visit, surrogate, packing)
+    if _is_one_task(size, width) and not trial:
         entry_bytes = rows.rows.dtype.itemsize + 2 * packing.format.dtype.itemsize
-        task_bytes = 2**22 + size * rows.rows.width * entry_bytes
-        run_tasks(visit, tasks(), merge, label="MMD blocks", total=count, task_bytes=task_bytes)
+        task_bytes = 2**22 + shared * size * width * entry_bytes
+        run_tasks(visit, tasks(), merge, label="MMD blocks", total=-(-count // shared), task_bytes=task_bytes)
     else:
-        for block in tasks():
-            merge(block, visit(block))
+        every = list(tasks())
+        for task, found in zip(
+            every, together(*(functools.partial(visit, task) for task in every)), strict=True
+        ):
+            merge(task, found)
     # The sum of several bandwidths is taken to be as noisy as it can be.
     return Remainder(with_sum(sums[0]), with_sum(sums[1]), with_sum(np.sqrt(variance)) ** 2)
 
@@ -111,17 +121,20 @@ def _is_one_task(rows: int, width: int) -> bool:
 
 
 @np.errstate(all="ignore")
-def _visit(surrogate: Surrogate, packing: Packing, block: _Block) -> Remainder:
-    lanes, rows = block.sides
-    if _is_one_task(len(lanes) + len(rows), rows.width):
-        lanes, rows = Fetched(lanes), Fetched(rows)
-    # Each side has a row of each stratum in turn, so a row can meet itself only on the diagonal.
-    own_lanes, common = np.full(len(rows), -1), min(len(lanes), len(rows))
-    if block.within:
-        same = np.flatnonzero(block.indices[0][:common] == block.indices[1][:common])
-        own_lanes[same] = same
+def _visit(surrogate: Surrogate, packing: Packing, task: _Blocks) -> Remainder:
+    (lanes, rows), (of_lanes, of_rows) = task.sides, task.layouts
+    own_lanes = np.full(len(rows), -1)
+    if task.within:
+        # Each side has a row of each stratum in turn, so a row can meet itself only on a block's diagonal.
+        places = of_rows.places
+        numbers = np.repeat(np.arange(len(of_rows.spans)), np.diff(of_rows.spans)[:, 0])
+        facing = places + (of_lanes.spans[:, 0] - of_rows.spans[:, 0])[numbers]
+        same = of_lanes.indices.take(facing, mode="clip") == of_rows.indices[places]
+        own_lanes[places[same]] = facing[same]
     sums = KernelMoments(packing, surrogate.kernel, surrogate.offsets, len(lanes), len(rows))
     with serial_blas():
-        tables = surrogate.tables(block.shifts[0], block.shifts[1], packing)
-    run_pass(RemainderMoments(sums, tables, own_lanes), lanes, rows, label="MMD block")
+        tables = surrogate.tables(task.shifts[0], task.shifts[1], packing)
+    if _is_one_task(len(lanes) + len(rows), rows.width):
+        lanes, rows = Fetched(lanes), Fetched(rows)
+    sweep_blocks(RemainderMoments(sums, tables, own_lanes), lanes, rows, task.layouts)
     return Remainder(sums.lane_sums, sums.row_sums, sums.squares[:-1] / (4 * sums.squares[-1]))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,13 @@ from fastgm.engine.pairs.axes import kd_order, leading_coordinates
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import run_tasks, together
-from fastgm.metrics.blocks import block_rows, product_block_rows
+from fastgm.engine.tasks.runner import mapped, run_tasks, together
+from fastgm.metrics.blocks import BLOCK_VALUES, block_rows, product_block_rows, row_blocks
 from fastgm.metrics.moments.accumulator import moments_of
 from fastgm.tiles.centring import centred_block
+from fastgm.tiles.formats import FLOAT32
 from fastgm.tiles.frame import Frame
+from fastgm.tiles.packing import Packing
 
 CENTRE_ROWS = 512
 # A row is far beyond this multiple of the length that nine rows in ten stay under. At most this share is.
@@ -26,6 +28,8 @@ FAR_LENGTH, MOST_FAR_SHARE = 2.0, 0.02
 # With fewer, row effects would absorb the residuals, on which the standard error rests.
 FEWEST_FAR_ROWS = 16
 PANEL_COLUMNS = 128
+# A task reads its rows a block at a time, and does its arithmetic on single numbers for all of them at once.
+BLOCKS_IN_A_PART, MOST_PART_ROWS = 8, 2**15
 # Rows are put in order down to groups of about this many.
 LEAF_ROWS = 8
 
@@ -59,7 +63,15 @@ class CentredSet:
         """Σ w a aᵀ over the centred rows a that are not far, with w = exp(-decay |a|² / 2)."""
         if decay:
             total, roots = np.zeros((self.rows.width,) * 2), np.exp(-decay / 4 * self.lengths**2)
-            self.each_block(_scatter, roots, label="MMD moments", into=total)
+            size = product_block_rows(self.rows.width)
+            run_tasks(
+                functools.partial(_scatter, self.frame),
+                self._parts(size, roots),
+                lambda _, part: _add(total, part),
+                label="MMD moments",
+                total=-(-len(roots) // size),
+                task_bytes=16 * (size + len(total)) * len(total),
+            )
             return total
         rows = self.whole if self.is_mild else self.rows
         moments, (centre, unit) = moments_of(rows), self.frame
@@ -79,32 +91,39 @@ class CentredSet:
         order = kd_order(points, (len(points) // LEAF_ROWS).bit_length() - 1)
         return order[order < len(points)]
 
-    def each_block(
-        self, function: Callable[..., Any], *columns: np.ndarray, label: str, into: np.ndarray | None = None
-    ) -> list[Any]:
-        """`function(centred rows, their entries in each column)` of each block: listed, or added `into`."""
-        found: list[Any] = []
-        size = (block_rows if into is None else product_block_rows)(self.rows.width)
-        run_tasks(
-            functools.partial(_on_block, function, self.frame),
-            (
-                (self.rows.section(span.start, span.stop), *(column[span] for column in columns))
-                for span in blocks(len(self.rows), size)
-            ),
-            lambda _, outcome: found.append(outcome) if into is None else _add(into, outcome),
-            label=label,
-            total=-(-len(self.rows) // size),
-            task_bytes=24 * size * self.rows.width,
+    def each_part(self, function: Callable[..., Any], *columns: np.ndarray, label: str) -> list[Any]:
+        """`function(frame, rows, their entries in each column)` of consecutive parts of the rows."""
+        parts = list(
+            self._parts(min(BLOCKS_IN_A_PART * block_rows(self.rows.width), MOST_PART_ROWS), *columns)
         )
-        return found
+        on_part = functools.partial(_on_part, function, self.frame)
+        return mapped(on_part, parts, label=label, task_bytes=24 * BLOCK_VALUES)
+
+    def _parts(self, size: int, *columns: np.ndarray) -> Iterator[tuple]:
+        for span in blocks(len(self.rows), size):
+            yield self.rows.section(span.start, span.stop), *(column[span] for column in columns)
 
 
 class CentredPair:
     def __init__(self, x: Rows, y: Rows) -> None:
         frame = _common_frame(x, y)
-        self.sets = [CentredSet.of(side, frame) for side in (x, y)]
+        self.sets: list[CentredSet] = together(
+            *(functools.partial(CentredSet.of, side, frame) for side in (x, y))
+        )
         self._orders: list[np.ndarray] = []
         self._second_order: dict[float, tuple[np.ndarray, list[np.ndarray]]] = {}
+
+    def each_part(
+        self, functions: list[Callable[..., Any]], shifts: list[np.ndarray] | None = None, *, label: str
+    ) -> list[list[Any]]:
+        """`CentredSet.each_part` of both sets at once. With `shifts`, it takes those and the lengths."""
+        jobs = (
+            functools.partial(
+                side.each_part, functions[i], *((shifts[i], side.lengths) if shifts else ()), label=label
+            )
+            for i, side in enumerate(self.sets)
+        )
+        return together(*jobs)
 
     def close_orders(self) -> list[np.ndarray]:
         self._orders = self._orders or together(*(side.close_order for side in self.sets))
@@ -123,9 +142,10 @@ class CentredPair:
             # These only go into the standard error, for which float32 is plenty.
             forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))
             at_x, at_y = (
-                np.concatenate(side.each_block(forms, label="MMD witness"))
-                * np.exp(-decay / 2 * side.lengths**2)
-                for side in self.sets
+                np.concatenate(found) * np.exp(-decay / 2 * side.lengths**2)
+                for side, found in zip(
+                    self.sets, self.each_part([forms] * 2, label="MMD witness"), strict=True
+                )
             )
             self._second_order[decay] = np.array(totals), [at_x, -at_y]
         return self._second_order[decay]
@@ -138,24 +158,29 @@ def centred(rows: Rows, frame: Frame) -> np.ndarray:
     return block
 
 
-def _on_block(function: Callable[..., Any], frame: Frame, task: tuple) -> Any:
-    return function(centred(task[0], frame), *task[1:])
+def _on_part(function: Callable[..., Any], frame: Frame, part: tuple) -> Any:
+    return function(frame, *part)
 
 
 def _add(total: np.ndarray, part: np.ndarray) -> None:
     total += part
 
 
-def _scatter(block: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    block *= factors[:, None]
+def _scatter(frame: Frame, part: tuple[Rows, np.ndarray]) -> np.ndarray:
+    block = centred(part[0], frame)
+    block *= part[1][:, None]
     return block.T @ block
 
 
-def _quadratic_forms(upper: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """aᵀ upper a for each row, skipping most of the zeros of the triangular matrix."""
-    block, forms = block.astype(np.float32), np.zeros(len(block))
-    for panel in blocks(len(upper), max(PANEL_COLUMNS, len(upper) // 8)):
-        forms += np.einsum("ij,ij->i", block[:, : panel.stop] @ upper[: panel.stop, panel], block[:, panel])
+def _quadratic_forms(upper: np.ndarray, frame: Frame, rows: Rows) -> np.ndarray:
+    """aᵀ upper a for each centred row, skipping most of the zeros of the triangular matrix."""
+    forms, panels = np.empty(len(rows)), list(blocks(len(upper), max(PANEL_COLUMNS, len(upper) // 8)))
+    for start, stop in row_blocks(rows):
+        block = Packing(FLOAT32, frame).rows(rows.section(start, stop)).values[: stop - start]
+        products = np.empty_like(block)
+        for panel in panels:
+            np.matmul(block[:, : panel.stop], upper[: panel.stop, panel], out=products[:, panel])
+        forms[start:stop] = np.einsum("ij,ij->i", products, block)
     return forms
 
 

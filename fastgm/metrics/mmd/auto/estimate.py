@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from fastgm.engine.sums.two_sample import (
     moments_within,
     with_sum,
 )
+from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.runner import together
 from fastgm.errors import generator
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.auto.blocks import BLOCK_ROWS, Deck, Remainder, block_count, sum_remainder
 from fastgm.metrics.mmd.auto.centred import FEWEST_FAR_ROWS, CentredPair
-from fastgm.metrics.mmd.auto.surrogate import Surrogate, fit_surrogate, shifts_of, surrogate_sums
+from fastgm.metrics.mmd.auto.surrogate import Surrogate, fitted_surrogates, shifts_of, surrogate_sums
 from fastgm.metrics.mmd.quadratic import Summary, three_matrices
 from fastgm.reductions.kernel_moments import rounded_offsets
 from fastgm.tiles.packing import Packing
@@ -86,6 +87,7 @@ class Shortcut:
             self.far_pairs = sum(len(side.far) for side in self.pair.sets) * (len(x) + len(y))
             self.spare -= 4 * pair_work(x, y, self.far_pairs)
 
+    @serial_blas()
     @np.errstate(all="ignore")
     def fit(self, kernel: Kernel) -> Fit | None:
         """None where the full pass is likely to be as quick."""
@@ -95,11 +97,13 @@ class Shortcut:
         full, fits = pair_work(self.x, self.y), []
         # Weighted moments are this kernel's own, whereas plain ones are stored and shared.
         own_moments = 4 * (len(self.x) + len(self.y)) * self.x.width**2
-        for decay in DECAYS if kernel.uses_distances else DECAYS[:1]:
-            if (fitted := fit_surrogate(self.pair, kernel, shifts, decay)) is None:
+        for fitted in fitted_surrogates(
+            self.pair, kernel, shifts, DECAYS[: None if kernel.uses_distances else 1]
+        ):
+            if fitted is None:
                 return None
             share = np.max(fitted[1] / fitted[2])
-            if_equal = full * share / (share + 2 * LEAST_GAIN * AIM**2) + bool(decay) * own_moments
+            if_equal = full * share / (share + 2 * LEAST_GAIN * AIM**2) + bool(fitted[0].decay) * own_moments
             fits.append((if_equal, share, fitted))
             if fits[0][0] < 2 * own_moments:
                 break
@@ -201,18 +205,21 @@ class Shortcut:
 
     def _add_far_rows(self, sums: "_Sums", kernel: Kernel) -> None:
         sets, packing = self.pair.sets, choose_packing(self.x, self.y, kernel)
+        strata, jobs = [], list[Any]()
         for matrix, (i, j) in enumerate(MATRICES):
             left, right = sets[i], sets[j]
-            strata = [(left.far, right.far), (left.far, right.indices), (left.indices, right.far)]
-            for lanes, rows in strata[: 2 if i == j else 3]:
-                if not len(lanes) or not len(rows):
-                    continue
-                first, second = left.whole.select(lanes), right.whole.select(rows)
-                if i == j and lanes is rows:
-                    moments = moments_within(first, kernel, packing)
-                else:
-                    moments = moments_between(first, second, kernel, packing)
-                sums.add_moments(matrix, lanes, rows, moments)
+            kinds = [(left.far, right.far), (left.far, right.indices), (left.indices, right.far)]
+            for lanes, rows in kinds[: 2 if i == j else 3]:
+                if len(lanes) and len(rows):
+                    sides = left.whole.select(lanes), right.whole.select(rows)
+                    strata.append((matrix, lanes, rows))
+                    jobs.append(
+                        functools.partial(moments_within, sides[0], kernel, packing)
+                        if i == j and lanes is rows
+                        else functools.partial(moments_between, *sides, kernel, packing)
+                    )
+        for stratum, moments in zip(strata, together(*jobs), strict=True):
+            sums.add_moments(*stratum, moments)
 
 
 @dataclass

@@ -9,7 +9,9 @@ estimate. With no decay it needs only the plain moments, which the Fréchet dist
 
 import functools
 import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +23,13 @@ from fastgm.engine.sums.two_sample import mean_and_residual, with_sum
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
+from fastgm.metrics.blocks import row_blocks
 from fastgm.metrics.mmd.auto.centred import CentredPair, CentredSet
 from fastgm.reductions.remainder_moments import QuadraticTables
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import Packing
+from fastgm.tiles.thin_products import row_products, weighted_row_sums
 
 FITTED_ROWS = 192
 # The rows with the most extreme shifts join the fit, lightly, so that it never has to extrapolate.
@@ -79,14 +83,18 @@ def shifts_of(side: CentredSet, kernel: Kernel) -> np.ndarray:
     return (side.lengths**2 - uncentred**2) / 2
 
 
-@serial_blas()
-def fit_surrogate(
-    pair: CentredPair, kernel: Kernel, shifts: list[np.ndarray], decay: float
-) -> tuple[Surrogate, np.ndarray, np.ndarray] | None:
-    """With the variance of what it leaves, and the kernel's residual variance. None if values overflow."""
+def fitted_surrogates(
+    pair: CentredPair, kernel: Kernel, shifts: list[np.ndarray], decays: Sequence[float]
+) -> Iterator[tuple[Surrogate, np.ndarray, np.ndarray] | None]:
+    """For each decay, with the variance of what it leaves and the kernel's residual variance.
+
+    None if values overflow. BLAS must have one thread.
+    """
     typical = [sample_indices(len(each), FITTED_ROWS, seed) for seed, each in enumerate(shifts, 3)]
-    ranks = np.r_[:EXTREME_ROWS, -EXTREME_ROWS:0]
-    extreme = [np.argpartition(each, [EXTREME_ROWS, -EXTREME_ROWS])[ranks] for each in shifts]
+    extreme = [
+        np.concatenate([np.argpartition(sign * each, EXTREME_ROWS)[:EXTREME_ROWS] for sign in (1, -1)])
+        for each in shifts
+    ]
     picks = list(
         zip(2 * pair.sets, 2 * shifts, [*typical, *map(np.setdiff1d, extreme, typical)], strict=True)
     )
@@ -100,32 +108,38 @@ def fit_surrogate(
     offsets = np.median(values[:, 0], axis=1)
     values -= offsets[:, None, None]
     blank = Surrogate(
-        kernel, frame.unit, decay, own.mean(), own.std() or 1.0, offsets, np.empty(0), np.empty(0)
+        kernel, frame.unit, 0.0, own.mean(), own.std() or 1.0, offsets, np.empty(0), np.empty(0)
     )
     products, powers = measured * blank.slope() + own + own[:, None], blank.powers(own, 7)
 
     # The normal equations need only sums of t^e u^p u'^q over the pairs of distinct rows.
     weighted = np.outer(weights, weights) * (1 - np.eye(len(own)))
     by_power = np.array(list(itertools.accumulate([products] * 2, np.multiply, initial=weighted)))
-    squares = np.outer(*[blank.weights(own)] * 2) * products**2
-    others = np.concatenate([squares[None], values])
-    with_terms = (powers.T @ (by_power[:2] * others[:, None]) @ powers)[:, *TERMS]
-    overlaps = np.column_stack([with_terms, (weighted * squares * others).sum(axis=(1, 2))])
-    gram = (powers.T @ by_power @ powers)[tuple(TERMS[:, :, None] + TERMS[:, None])]
-    gram, targets = np.block([[gram, overlaps[:1, :-1].T], [overlaps[:1]]]), overlaps[1:]
-    if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
-        return None
-    scales = np.where(gram.diagonal() > 0, np.sqrt(gram.diagonal()), 1)
-    solved = np.linalg.lstsq(gram / scales / scales[:, None], (targets / scales).T, rcond=1e-10)[0].T / scales
-    cubics = solved[:, :-1].reshape(-1, 2, 4, 4)
-    surrogate = replace(blank, cubics=(cubics + cubics.swapaxes(2, 3)) / 2, curvatures=solved[:, -1].copy())
+    plain_gram = (powers.T @ by_power @ powers)[tuple(TERMS[:, :, None] + TERMS[:, None])]
+    spread = mean_and_residual(with_sum(values[:, usual, usual]), True)[1]
 
-    constant, linear = (powers[:, :4] @ surrogate.cubics @ powers[:, :4].T).swapaxes(0, 1)
-    left = values - constant - products * linear - surrogate.curvatures[:, None, None] * squares
-    left_over, spread = (
-        mean_and_residual(with_sum(each[:, usual, usual]), True)[1] for each in (left, values)
-    )
-    return surrogate, left_over, spread
+    def overlaps_with(matrices: np.ndarray) -> np.ndarray:
+        return (powers.T @ (by_power[:2] * matrices[:, None]) @ powers)[:, *TERMS]
+
+    plain_targets = overlaps_with(values)
+    for decay in decays:
+        blank = replace(blank, decay=decay)
+        squares = np.outer(*[blank.weights(own)] * 2) * products**2
+        column, weighed = overlaps_with(squares[None]), weighted * squares
+        gram = np.block([[plain_gram, column.T], [column, np.vdot(weighed, squares)]])
+        targets = np.column_stack([plain_targets, np.tensordot(values, weighed)])
+        if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
+            yield None
+            continue
+        scales = np.where(gram.diagonal() > 0, np.sqrt(gram.diagonal()), 1)
+        solved = (
+            np.linalg.lstsq(gram / scales / scales[:, None], (targets / scales).T, rcond=1e-10)[0].T / scales
+        )
+        cubics, curvatures = solved[:, :-1].reshape(-1, 2, 4, 4), solved[:, -1].copy()
+        surrogate = replace(blank, cubics=(cubics + cubics.swapaxes(2, 3)) / 2, curvatures=curvatures)
+        constant, linear = (powers[:, :4] @ surrogate.cubics @ powers[:, :4].T).swapaxes(0, 1)
+        left = values - constant - products * linear - curvatures[:, None, None] * squares
+        yield surrogate, mean_and_residual(with_sum(left[:, usual, usual]), True)[1], spread
 
 
 @serial_blas()
@@ -136,11 +150,7 @@ def surrogate_sums(
 
     Also the largest remainder of a row and its copy, which stands for that of any pair.
     """
-    summing = functools.partial(_block_sums, surrogate)
-    found = [
-        side.each_block(summing, own, side.lengths, label="MMD moments")
-        for side, own in zip(pair.sets, shifts, strict=True)
-    ]
+    found = pair.each_part([functools.partial(_part_sums, surrogate)] * 2, shifts, label="MMD moments")
     counts, linear, diagonals = (
         [np.sum([block[item] for block in side], axis=0) for side in found] for item in range(3)
     )
@@ -156,32 +166,41 @@ def surrogate_sums(
             for (i, j), total in zip([(0, 0), (1, 1), (0, 1)], squares, strict=True)
         ]
     )
-    witnesses = []
+    functions: list[Any] = []
     for i, side in enumerate(pair.sets):
         own_weight, other_weight = 1 / (len(side.whole) - 2), 1 / len(pair.sets[1 - i].whole)
         gaps = (each[i] * own_weight - each[1 - i] * other_weight for each in (counts, linear))
-        function = functools.partial(_block_witness, surrogate, own_weight, *gaps)
-        witness = np.hstack(side.each_block(function, shifts[i], side.lengths, label="MMD witness"))
-        witnesses.append(with_sum(witness + surrogate.curvatures[:, None] * forms[i]))
+        functions.append(functools.partial(_part_witness, surrogate, own_weight, *gaps))
+    witnesses = [
+        with_sum(np.hstack(parts) + surrogate.curvatures[:, None] * own)
+        for parts, own in zip(pair.each_part(functions, shifts, label="MMD witness"), forms, strict=True)
+    ]
     return with_sum(sums.T).T, witnesses, with_sum(worst)
 
 
-def _block_sums(surrogate: Surrogate, block: np.ndarray, shifts: np.ndarray, lengths: np.ndarray) -> tuple:
+def _part_sums(
+    surrogate: Surrogate, frame: Frame, rows: Rows, shifts: np.ndarray, lengths: np.ndarray
+) -> tuple:
     powers, copies = surrogate.powers(shifts), surrogate.at_copies(shifts, lengths)
     measured = (lengths**2 - 2 * shifts) / surrogate.slope()
     left = kernel_values(surrogate.kernel.formula(), measured) - surrogate.offsets[:, None] - copies
-    return powers.sum(axis=0), powers.T @ block, copies.sum(axis=1), np.abs(left).max(axis=1)
+    linear = sum(
+        weighted_row_sums(rows.read(*ends), frame, powers[slice(*ends)]) for ends in row_blocks(rows)
+    )
+    return powers.sum(axis=0), linear, copies.sum(axis=1), np.abs(left).max(axis=1)
 
 
-def _block_witness(
+def _part_witness(
     surrogate: Surrogate,
     own_weight: float,
     count_gap: np.ndarray,
     linear_gap: np.ndarray,
-    block: np.ndarray,
+    frame: Frame,
+    rows: Rows,
     shifts: np.ndarray,
     lengths: np.ndarray,
 ) -> np.ndarray:
     constant, linear = (surrogate.powers(shifts) @ surrogate.cubics).swapaxes(0, 1)
-    witness = constant @ count_gap + np.einsum("btq,tq->bt", linear, block @ linear_gap.T)
+    products = np.vstack([row_products(rows.read(*ends), frame, linear_gap) for ends in row_blocks(rows)])
+    witness = constant @ count_gap + np.einsum("btq,tq->bt", linear, products)
     return witness - own_weight * surrogate.at_copies(shifts, lengths)
