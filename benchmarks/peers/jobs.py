@@ -62,9 +62,11 @@ def neighbours(kind, n, m, width, k=10):
             [np.partition(cdist(part, data), k + extra - 1)[:, k + extra - 1] for part in parts]
         )
 
-    peers = {"FAISS": with_faiss}
+    # A scan of so many pairs cannot rival a tree in so few dimensions, and would take minutes.
+    suits_scan = width > 4 or len(asked) * len(data) < 1e10
+    peers = {"FAISS": with_faiss} if suits_scan else {}
     # It trails FAISS on the smaller jobs, and would add minutes to the larger.
-    if len(asked) * data.size < 5e11:
+    if suits_scan and len(asked) * data.size < 5e11:
         peers["scikit-learn"] = with_sklearn
     if width <= 16:
         peers["SciPy KDTree"] = lambda: KDTree(data).query(asked, [k + extra], workers=-1)[0][:, 0]
@@ -184,7 +186,8 @@ def small(job):
             lambda: KernelDensity(bandwidth=2).fit(y).score_samples(x),
         ),
     }[job]
-    return Contest(ours, {"scikit-learn": peer}, atol=1e-6)
+    with_faiss = {"FAISS": lambda: np.sqrt(faiss.knn(x, y, 5)[0])} if job == "neighbours" else {}
+    return Contest(ours, {"scikit-learn": peer} | with_faiss, atol=1e-6)
 
 
 def all_jobs():
@@ -196,9 +199,12 @@ def all_jobs():
         ("MNIST", 10_000, 60_000, 784),
         ("DINOv2", 0, 50_000, 384),
         ("normal", 10_000, 100_000, 3),
+        ("normal", 0, 300_000, 3, 5),
         ("duplicates", 5000, 50_000, 128),
         ("normal", 1, 1_000_000, 128),
-        ("normal", 1_000_000, 100, 128, 1),
+        *(("normal", count, 400_000, 512) for count in (8, 20, 50)),
+        *(("normal", 500_000, 300, 96, k) for k in (1, 5, 10)),
+        *(("normal", 1_000_000, 100, 128, k) for k in (1, 5, 10)),
         ("DINOv2", 5000, 50_000, 384, 1000),
     ]
     for kind, n, m, width, *k in searches:
@@ -214,6 +220,9 @@ def all_jobs():
         "Permutation test, normal, 10,000 a side, d=64": partial(permutation_test, 10_000, 64),
         "Kernel sums, DINOv2, 10,000 x 50,000, d=384": partial(kernel_sum, "DINOv2", 10_000, 50_000, 384),
         "Parzen, MNIST, 10,000 x 10,000, sigma 0.2": partial(parzen, "MNIST", 10_000, 784, [0.2]),
+        "Parzen, MNIST, 10,000 x 10,000, sigma 1": partial(parzen, "MNIST", 10_000, 784, [1.0]),
+        "Parzen, MNIST, 10,000 x 10,000, sigma 2": partial(parzen, "MNIST", 10_000, 784, [2.0]),
+        "Parzen, DINOv2, 10,000 x 10,000, sigma 8": partial(parzen, "DINOv2", 10_000, 384, [8.0]),
         "Parzen, MNIST, 10,000 x 10,000, ten sigmas, 0.1 to 1": partial(
             parzen, "MNIST", 10_000, 784, ten_sigmas
         ),

@@ -54,6 +54,10 @@ JOBS = {
     "shrunken prdc": collapsed("prdc", 0.3),
     "constant nn_accuracy": collapsed("nn_accuracy", 0),
     "many queries": on_noise("nearest_neighbors", 500_000, 300, 96),
+    "many queries, ten neighbors": on_noise("nearest_neighbors", 500_000, 300, 96, k=10),
+    "eight queries": on_noise("nearest_neighbors", 8, 200_000, 512, k=10),
+    "cosine": on_noise("nearest_neighbors", 200, 100_000, 384, k=10, metric="cosine"),
+    "wide parzen": on_noise("parzen", 10_000, 10_000, 512, sigma=5.0),
     "few queries": on_noise("nearest_neighbors", 20, 200_000, 512, k=10),
 }
 

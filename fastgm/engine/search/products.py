@@ -33,13 +33,10 @@ def find_largest_products(queries: Rows, data: Rows | None, k: int) -> Heaps:
     require_room(len(queries), k)
     if len(queries) <= MOST_SCANNED_QUERIES:
         return in_ascending_order(scan_rows(queries, data, k, distances=False))
-    is_listed = suits_shortlist(queries, data, k)
-    if is_listed and (
-        found := from_shortlists(
-            queries, data, k, quick_packing(queries, data, distances=False), on_trial=True
-        )
-    ):
-        return found
+    if is_listed := suits_shortlist(queries, data, k):
+        packing = quick_packing(queries, data, distances=False)
+        if found := from_shortlists(queries, data, k, packing, on_trial=True):
+            return found
     packing = choose_product_packing(queries, data, k)
     if is_listed and (found := from_shortlists(queries, data, k, packing)):
         return found

@@ -18,8 +18,7 @@ from fastgm.reductions.log_sums import LogSums, ScreenedLogSums
 from fastgm.reductions.refined_log_sums import RefinedLogSums
 from fastgm.tiles.expanded import ExpandedPacking
 from fastgm.tiles.formats import FLOAT32, FLOAT64, SUM_FORMATS
-from fastgm.tiles.frame import Frame
-from fastgm.tiles.packing import Packing, row_lengths
+from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
 # Terms more than ln n + this below the largest add up to under e^-12 = 6e-6 of it.
@@ -53,7 +52,6 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
         with np.errstate(over="ignore"):
             steepness = float(np.median(pilot.squared) / (STEEP * sigmas.min()) ** 2)
         is_refined = bool(narrow.any()) or steepness > 1
-        frame = _about_mean(pilot)
 
     def attempt(
         packing: Packing, lanes: Rows, picked: np.ndarray | None, rounding: Rounding | None
@@ -82,15 +80,6 @@ def log_sums(queries: Rows, data: Rows, sigmas: np.ndarray, *, skip_copies: bool
     return accurately(
         attempt, queries, data, Packing(FLOAT64, frame), lambda: formats, may_expand=not skip_copies
     )
-
-
-def _about_mean(pilot: Pilot) -> Frame:
-    """Rounding errors grow with the rows' lengths, which for skewed features are shorter from their mean."""
-    frame, rows = pilot.frame, sample(pilot.rows, 256)
-    lengths, centre = row_lengths(rows, frame), frame.centre.copy()
-    usual = rows.take(np.flatnonzero(lengths <= 2 * np.median(lengths)))
-    centre[: rows.width] += (usual - centre[: rows.width]).mean(axis=0)
-    return Frame(centre, frame.unit)
 
 
 def _screened(

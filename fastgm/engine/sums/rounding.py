@@ -20,6 +20,7 @@ from fastgm.engine.tasks import settings
 from fastgm.simd.microkernels import FLOAT_CHUNK
 from fastgm.tiles.expanded import ExpandedPacking
 from fastgm.tiles.formats import FLOAT32, FLOAT64, INT16, Format
+from fastgm.tiles.frame import Frame
 from fastgm.tiles.packing import LONGEST, Packing
 
 # The promise is 1e-4, of the terms' magnitudes or in nats. The rest is for exp and the additions.
@@ -28,6 +29,9 @@ TOLERANCE = 9e-5
 INT16_NOISE, FLOAT32_NOISE = 4e-5, 1.5e-7
 # A format is worth a pass if it would settle this share of the queries.
 WORTHWHILE_SHARE = 0.6
+# For this few, a pass is mostly packing the rows, and a second one would cost more than int16 saved.
+FEW_QUERIES = 256
+MEAN_SAMPLE = 128
 # Narrower rows, or fewer multiply-adds, would not repay the trial of one more kind of tile.
 LEAST_EXPANDED_WIDTH, LEAST_EXPANDED_WORK = 48, 2e9
 
@@ -82,9 +86,10 @@ def accurately(
 
     `may_expand` is whether a float32 tile may lose the digits of close pairs, as integer tiles do.
     """
-    frame = exact.frame
     if settings.current().precision == "float64" or is_small(len(queries), len(rows), rows.width):
         return attempt(exact, queries, None, None)[0]
+    frame = _about_mean(rows, exact.frame) if exact.distances else exact.frame
+    exact = replace(exact, frame=frame)
     lengths, longest_row = lengths_of(queries, frame), float(lengths_of(rows, frame).max())
     results = np.empty(0)
     pending = np.arange(len(queries))
@@ -112,6 +117,16 @@ def accurately(
     return results
 
 
+def _about_mean(rows: Rows, frame: Frame) -> Frame:
+    """Errors grow with the rows' lengths, which for skewed features are shorter from the mean."""
+    few, centre = sample(rows, MEAN_SAMPLE), frame.centre.copy()
+    lengths = lengths_of(few, frame)
+    # Without the outliers, which would take it away from all the other rows.
+    usual = few.take(np.flatnonzero(lengths <= 2 * np.median(lengths)))
+    centre[: rows.width] += (usual - centre[: rows.width]).mean(axis=0)
+    return Frame(centre, frame.unit)
+
+
 def _packings(
     exact: Packing, formats: tuple[Format, ...], lengths: np.ndarray, rows: Rows, may_expand: bool
 ) -> Iterator[Packing]:
@@ -129,7 +144,9 @@ def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -
     """Try a format on a sample. Returns the factor to widen the model by, or None if it is no use."""
     if rounding.longest_row >= LONGEST:
         return None
-    packing = rounding.packing
+    packing, least_share = rounding.packing, WORTHWHILE_SHARE
+    if packing.format == INT16 and len(queries) <= FEW_QUERIES:
+        least_share = 1.0
     picked, picked_rows = (
         sample_indices(len(queries), PILOT_LANES, seed=1),
         sample_indices(len(rows), PILOT_ROWS),
@@ -143,6 +160,4 @@ def _rehearse(attempt: Attempt, queries: Rows, rows: Rows, rounding: Rounding) -
         excess = np.abs(pair_matrix(packing, queries, few_rows) - truth) / (allowed + 1e-30)
     inflation = max(float(np.nanmax(excess)), 1.0)
     widened = Rounding(packing, model.lengths, model.longest_row, inflation)
-    return (
-        inflation if attempt(packing, queries, picked_rows, widened)[1].mean() >= WORTHWHILE_SHARE else None
-    )
+    return inflation if attempt(packing, queries, picked_rows, widened)[1].mean() >= least_share else None
