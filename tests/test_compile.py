@@ -1,8 +1,10 @@
 """`fastgm compile`, and the helper that compiles ahead on first use."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,6 +13,7 @@ import pytest
 import fastgm as gm
 from fastgm import jit
 from fastgm.cli import compiling, main
+from fastgm.tiles.formats import INT8, SCREEN_FORMATS
 
 LATER_RUN = """
 import sys
@@ -38,9 +41,27 @@ for data, (x, y) in sets.items():
 """
 
 
-@pytest.mark.skipif(
+needs_full_cache = pytest.mark.skipif(
     not os.environ.get("FASTGM_TEST_FULL_CACHE"), reason="needs a cache from `fastgm compile`"
 )
+
+
+@needs_full_cache
+@pytest.mark.skipif(INT8 not in SCREEN_FORMATS, reason="some entry points serve only int8")
+def test_the_command_reaches_every_entry_point():
+    cached = {
+        path.name.partition("-")[0] for path in Path(os.environ["FASTGM_TEST_FULL_CACHE"]).rglob("*.nbc")
+    }
+    entry_points = {
+        f"{module}.{name}"
+        for module, source in jit._sources.items()
+        for name in re.findall(r"^@compiled\s+def (\w+)", source.decode(), re.MULTILINE)
+    }
+    assert "fastgm.tiles.sweep._sweep" in entry_points
+    assert entry_points - cached == set()
+
+
+@needs_full_cache
 def test_nothing_compiles_after_the_command():
     environment = os.environ | {"NUMBA_CACHE_DIR": os.environ["FASTGM_TEST_FULL_CACHE"]}
     done = subprocess.run([sys.executable, "-c", LATER_RUN], env=environment, capture_output=True, text=True)

@@ -164,6 +164,7 @@ def others(format: Format) -> None:
     gm.neighbors_within(np.random.default_rng(0).normal(size=(20_000, 2)), radius=0.01)
     gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 5000, 256)))
     gm.nearest_neighbors(X[:1], Y, metric="cosine")
+    gm.Moments(X).merge(gm.Moments(Y)).compute()
     gm.sliced_wasserstein(X, Y)
     gm.evaluate(X, Y)
 
