@@ -14,7 +14,7 @@ import numpy as np
 from fastgm.data.readers.archives import ARCHIVE_SUFFIXES
 from fastgm.data.readers.cells import is_word
 from fastgm.data.readers.image_sets import IMAGE_SUFFIXES, holds_images
-from fastgm.data.readers.mixed_tables import column_names, column_values, is_mixed_table, open_shards
+from fastgm.data.readers.mixed_tables import column_names, column_values, first_shard, is_mixed_table
 from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import FORMATS, is_path, is_paths, natural_order, note_files, split_selector
 from fastgm.data.reading import listing, reading
@@ -260,7 +260,7 @@ def is_text_column(source: Any, name: str) -> bool:
 
 def _text_column(source: Any, name: str) -> str | None:
     """A table's column called "text", or else its only column of words. None if it holds only numbers."""
-    shard = open_shards(source, name)[0]
+    shard = first_shard(source, name)
     if shard.vectors or not shard.is_named:
         return None
     with reading(name), closing(shard.batches(shard.columns)) as batches:
