@@ -7,7 +7,7 @@ from .jobs import SCALE
 
 
 class FirstEvaluation(commands._InFolder):
-    params = (["evaluate"],)
+    params = (["evaluate", "demo"],)
     repeat = 1
 
     def setup(self, command):
