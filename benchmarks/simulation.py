@@ -112,6 +112,9 @@ def record(job, cores, *, with_gil=True):
         # So large that no other task is admitted beside it.
         spawn(call, True).size = 10**30
         submit(pool, call)
+        # Starting the threads is part of the job.
+        if pool._workers < min(pool._running + len(pool._waiting), pool.cores):
+            pool._workers += pool._start(pool._work)
 
     def noting_run(call):
         local.actor, local.since = call.actor, time.thread_time()

@@ -85,7 +85,9 @@ class Pilot:
 
     def is_sorted(self) -> bool:
         """Whether rows keep getting nearer, which in random order happens about ln n times."""
-        return bool((np.diff(np.minimum.accumulate(self.squared), axis=0) < 0).sum(axis=0).mean() > 15)
+        return bool(
+            (np.diff(np.minimum.accumulate(self.squared[:, ::4]), axis=0) < 0).sum(axis=0).mean() > 15
+        )
 
 
 def formats_for(packing: Packing, lanes: Rows, rows: Rows) -> tuple[Format, ...]:

@@ -1,7 +1,10 @@
 """Factors F of a covariance, with F.T @ F = covariance and no more rows than its rank."""
 
+import ctypes
+
 import numpy as np
-from scipy.linalg import eigh, lapack
+from numba.extending import get_cython_function_address
+from scipy.linalg import eigh
 
 from fastgm.engine.tasks.settings import require_memory
 from fastgm.errors import InputError
@@ -24,8 +27,20 @@ def computed_factor(covariance: np.ndarray) -> np.ndarray:
     """For a covariance summed in float64, by pivoted Cholesky. What it leaves out is rounding."""
     scales, correlation = _standardize(covariance)
     tolerance = (len(covariance) + 100) * EPSILON
-    lower, pivots, rank, _ = lapack.dpstrf(correlation.T, tol=tolerance, lower=True, overwrite_a=True)
-    return np.triu(lower.T[:rank]).take(np.argsort(pivots), axis=1) * scales
+    upper, pivots = _pivoted_cholesky(np.ascontiguousarray(correlation, np.float64), tolerance)
+    return upper.take(np.argsort(pivots), axis=1) * scales
+
+
+def _pivoted_cholesky(matrix: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """LAPACK's, in place. SciPy's own wrapper holds the GIL, which would stop every other thread."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", "dpstrf")
+    size, rank, status = np.array([[len(matrix)], [0], [0]], np.intc)
+    pivots, work = np.empty(len(matrix), np.intc), np.empty(2 * len(matrix))
+    arguments = np.array(b"L"), size, matrix, size, pivots, rank, np.array(tolerance), work, status
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))(address)(
+        *(each.ctypes.data for each in arguments)
+    )
+    return np.triu(matrix[: rank[0]]), pivots
 
 
 def stored_factor(covariance: np.ndarray, name: str) -> np.ndarray:
