@@ -55,7 +55,7 @@ def early_pruning(monkeypatch):
     monkeypatch.setattr(pruning, "PREPARING_PER_FEATURE", 0)
     monkeypatch.setattr(pruning, "_cheapest", lambda *job: chosen.append(cheapest(*job)) or chosen[-1])
     monkeypatch.setattr(pruned_pass, "BLOCK_ROWS", 384)
-    monkeypatch.setattr(pruned_pass, "BLOCK_ROWS_ON_A_CLUSTER", 576)
+    monkeypatch.setattr(pruned_pass, "LARGE_BLOCK_ROWS", 576)
     return chosen
 
 

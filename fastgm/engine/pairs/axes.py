@@ -8,7 +8,6 @@ import numpy as np
 from fastgm.data import Rows
 from fastgm.data.sampling import sample, sample_indices
 from fastgm.data.work import Work
-from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.products import matrix_product
@@ -20,7 +19,7 @@ from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import ORDERING_AXES, project
 
 MOST_AXES, LARGEST_EIGENPROBLEM = 384, 512
-MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES = 6144, 2**23
+MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES, ROWS_IN_A_PART = 6144, 2**23, 1024
 # A few rounds of subspace iteration on this many rows give axes that are good enough to order rows by.
 ROUGH_ROWS, ROUGH_ROUNDS = 512, 4
 ENTRIES_PER_TASK, POINTS_PER_TASK = 2**22, 2**15
@@ -36,14 +35,16 @@ class PrincipalAxes(Work[Axes]):
 
     @serial_blas()
     def compute(self, rows: Rows) -> Axes:
-        size = min(MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES // rows.width)
-        points, basis = _sampled_points(rows, size, choose_frame(rows)), None
-        if points.shape[1] > 1.6 * LARGEST_EIGENPROBLEM:
+        picked = sample_indices(len(rows), min(MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES // rows.width))
+        count, frame, basis = -(-len(picked) // ROWS_IN_A_PART), choose_frame(rows), None
+        samples = [rows.select(picked[first::count]) for first in range(count)]
+        parts = mapped(lambda few: _points_of(few, frame), samples, label="finding axes")
+        if rows.width > 1.6 * LARGEST_EIGENPROBLEM:
             # One step of subspace iteration, from some of the rows, leaves a smaller eigenproblem.
+            points = np.concatenate(parts)
             start = points[sample_indices(len(points), LARGEST_EIGENPROBLEM)]
             basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
-            points = matrix_product(points, basis)
-        parts = [points[span] for span in blocks(len(points), 2 * LARGEST_EIGENPROBLEM)]
+            parts = np.array_split(matrix_product(points, basis), count)
         scatters = mapped(lambda part: part.T @ part, parts, label="finding axes")
         vectors = np.linalg.eigh(functools.reduce(np.add, scatters))[1][:, ::-1][:, :MOST_AXES]
         return Axes(np.ascontiguousarray(vectors if basis is None else matrix_product(basis, vectors)))
@@ -52,7 +53,7 @@ class PrincipalAxes(Work[Axes]):
 def leading_coordinates(rows: Rows, frame: Frame) -> np.ndarray:
     """Of every row, on about the leading principal axes: float32, in the frame's unit."""
     with serial_blas():
-        few = _sampled_points(rows, ROUGH_ROWS, frame)
+        few = _points_of(sample(rows, ROUGH_ROWS), frame)
         axes = few[:ORDERING_AXES].T
         for _ in range(ROUGH_ROUNDS):
             axes = np.linalg.qr(few.T @ (few @ axes))[0]
@@ -81,8 +82,8 @@ def kd_order(points: np.ndarray, levels: int) -> np.ndarray:
     return order.reshape(2**levels, -1)
 
 
-def _sampled_points(rows: Rows, size: int, frame: Frame) -> np.ndarray:
-    packed = Packing(FLOAT32, frame).rows(sample(rows, size))
+def _points_of(rows: Rows, frame: Frame) -> np.ndarray:
+    packed = Packing(FLOAT32, frame).rows(rows)
     points = packed.values[: packed.size]
     # Long rows are shortened, so that outliers do not claim the axes.
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))

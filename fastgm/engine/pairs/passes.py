@@ -25,7 +25,7 @@ from fastgm.engine.pairs.plan import (
 )
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.checkpoint import leaves, run_resumable
-from fastgm.engine.tasks.runner import TASKS_PER_THREAD, run_tasks, stop_flag
+from fastgm.engine.tasks.runner import TASKS_PER_THREAD, in_blocks, stop_flag
 from fastgm.errors import InputError
 from fastgm.reductions.base import AnyOrder, Reduction, findings, opened
 from fastgm.reductions.matrix import Matrix
@@ -117,13 +117,14 @@ def _packed(cache: BlockCache | None, pack: Callable[[Rows, int], Packed], block
 
 def pack_ahead(rows: PackedRows) -> None:
     """Pack all the blocks now, on all threads, and not in the first pass that needs them."""
-    run_tasks(
-        lambda span: _packed(rows.cache, rows.packing.rows, Block.of(rows, span)),
-        blocks(len(rows), rows.rows_per_block),
-        lambda *_: None,
-        label=f"packing {rows.name}",
-        total=-(-len(rows) // rows.rows_per_block),
-    )
+    _pack_rows(rows.cache, rows.packing, rows, rows.rows_per_block)
+
+
+def _pack_rows(cache: BlockCache, packing: Packing, rows: Rows, size: int, task_bytes: int = 0) -> None:
+    def pack(span: slice) -> None:
+        _packed(cache, packing.rows, Block.of(rows, span))
+
+    in_blocks(pack, len(rows), size, label=f"packing {rows.name}", task_bytes=task_bytes)
 
 
 def run_pass(
@@ -201,17 +202,22 @@ def _sweep_in_tasks(
     # Lanes are copied once more as they are packed.
     task_bytes += plan.lanes_per_task * lanes.width * packing.format.dtype.itemsize
     # The caches have half the budget, unless one task needs more than the other half.
-    memory = settings.current().memory_budget
+    current = settings.current()
+    memory = current.memory_budget
     budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)
     lane_blocks = -(-len(lanes) // plan.lanes_per_task)
     # The row blocks in use and as many to come are kept; lanes, which come round again, get what is left.
-    wanted = 2 * math.ceil(settings.current().thread_count / lane_blocks)
+    wanted = 2 * math.ceil(TASKS_PER_THREAD * current.thread_count / lane_blocks)
     kept_row_blocks = min(budget // row_block_bytes, wanted) if row_block_bytes and lane_blocks > 1 else 0
     row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
     # Tasks in flight can reach beyond the rows that are kept.
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
     sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), kept or BlockCache(row_budget))
+    if len(rows) <= kept_row_blocks * plan.rows_per_task and current.is_plain:
+        # All at once. Otherwise the first tasks would wait for them in turn.
+        _pack_rows(sweeper.row_cache, packing, rows, plan.rows_per_task, row_block_bytes)
+        kept_row_blocks = 0
     run_plan(
         sweeper,
         plan,
@@ -240,8 +246,7 @@ def run_plan(
     """
     start: Callable[..., Any] = reduction.start
     merge: Callable[..., Any] = reduction.merge
-    current = settings.current()
-    if isinstance(reduction, AnyOrder) and current.client is None and current.checkpoint is None:
+    if isinstance(reduction, AnyOrder) and settings.current().is_plain:
         sweeper = _SelfMerging(sweeper, reduction, plan)
         start, merge = _nothing, _nothing
     run_resumable(

@@ -19,13 +19,15 @@ from fastgm.tiles.projection import LEAF, Projected, Projection
 from fastgm.tiles.sweep import Pairs
 
 # Larger blocks order their rows better, but fall out of the processor's cache, and were no quicker.
-# A cluster's workers each prepare most blocks for themselves, which only longer tasks repay.
-BLOCK_ROWS, BLOCK_ROWS_ON_A_CLUSTER = 64 * LEAF, 192 * LEAF
+BLOCK_ROWS = 64 * LEAF
+# But they repay a cluster's workers, which each prepare most blocks, and spare many threads the GIL.
+LARGE_BLOCK_ROWS, MANY_THREADS = 192 * LEAF, 16
 # Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
 FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
 STATE_BYTES = 2**23
-# Blocks shrink until every thread has this many tasks, but no further than this.
-FEWEST_ROUNDS, FEWEST_SHARED_ROWS = 2, 32 * LEAF
+# Rounds of tasks for every thread: the fewest, and as many as blocks over BLOCK_ROWS must leave. Blocks
+# shrink to make them, but no further than this.
+FEWEST_ROUNDS, USUAL_ROUNDS, FEWEST_SHARED_ROWS = 2, 4, 32 * LEAF
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,10 @@ def run_screen(
     budget = current.memory_budget // 2
     packed_bytes = (width + 2 * axis_count) * projection.packing.format.dtype.itemsize + 80
     stored_bytes = width * max(lanes.dtype.itemsize, rows.dtype.itemsize)
-    size = BLOCK_ROWS_ON_A_CLUSTER if current.client is not None and is_exact else BLOCK_ROWS
+    is_shared_widely = current.client is not None or (
+        current.is_plain and current.thread_count >= MANY_THREADS
+    )
+    size = LARGE_BLOCK_ROWS if is_exact and is_shared_widely else BLOCK_ROWS
     are_views = current.client is None and is_viewed(lanes, size) and is_viewed(rows, size)
     row_bytes = packed_bytes + stored_bytes * (not are_views)
     # A sum's bits, and a checkpoint's count of tasks, depend on the plan.
@@ -121,7 +126,7 @@ def run_screen(
     task_bytes = size * (packed_bytes + 8 * axis_count + 2 * TASKS_PER_THREAD * max(lane_bytes, 96))
     task_bytes += WORKSPACE_BYTES + size * row_bytes * (2 if cached < 4 else 1)
     sweeper = PrunedSweeper(projection, pairs, BlockCache(cached))
-    if current.client is None and current.checkpoint is None:
+    if current.is_plain:
         sweeper.prepare_ahead(plan, lanes, rows, task_bytes)
     run_plan(sweeper, plan, reduction, lanes, rows, label=label, task_bytes=task_bytes, uses_blas=True)
 
@@ -133,6 +138,8 @@ def _for_whole_rounds(size: int, lanes: int, rows: int, pairs: Pairs, threads: i
         across, down = -(-lanes // size), -(-rows // size)
         return across * (across + 1) // 2 if pairs == Pairs.UNORDERED else across * down
 
+    while size > BLOCK_ROWS and task_count(size) < USUAL_ROUNDS * threads:
+        size -= LEAF
     most = threads * max(-(-task_count(size) // threads), FEWEST_ROUNDS)
     while size - LEAF >= FEWEST_SHARED_ROWS and task_count(size - LEAF) <= most:
         size -= LEAF

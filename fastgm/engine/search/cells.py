@@ -31,8 +31,7 @@ def suits_cells(queries: Rows, data: Rows | None) -> bool:
         FEWEST_CELLS * FEWEST_CELL_ROWS <= len(sets[-1]) <= MOST_ROWS_FOR_A_QUERY * len(queries)
         and BYTES_FOR_A_ROW * sum(map(len, sets)) <= current.memory_budget
         # A checkpoint must be resumed with any budget, so with the same first reaches.
-        and current.checkpoint is None
-        and current.client is None
+        and current.is_plain
         and all(is_viewed(rows, FEWEST_CELL_ROWS) for rows in sets)
     )
 

@@ -50,7 +50,9 @@ def could_prune(packing: Packing, lanes: Rows, rows: Rows, pairs: Pairs, pilot: 
     if not (packing.format.largest and is_long(lanes, rows, pairs)):
         return False
     # With equal variance in every direction, squared distances have a relative spread of sqrt(1.5 / width).
-    low, middle, high = np.quantile(pilot.squared, [0.16, 0.5, 0.84], axis=0)
+    low, middle, high = np.sort(pilot.squared.T).T[
+        [len(pilot.squared) * percent // 100 for percent in (16, 50, 84)]
+    ]
     return bool(np.mean((high - low) / 2 > middle * math.sqrt(2.5 / rows.width)) >= 0.5)
 
 

@@ -41,6 +41,11 @@ class Settings:
         """Bytes of working set. More than the default buys no speed."""
         return self.memory or min((160 + 80 * self.thread_count) * MEGABYTE, machine_memory() // 4)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether passes stay in this process and run from start to end."""
+        return self.client is None and self.checkpoint is None
+
     def for_task(self) -> "Settings":
         """What a pass inside a task runs with."""
         return Settings(threads=1, memory=self.memory, precision=self.precision)

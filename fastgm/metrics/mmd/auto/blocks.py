@@ -43,7 +43,11 @@ class Deck:
 
     def dealt(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         strata = np.pad(self.order, (0, -len(self.order) % count), constant_values=-1).reshape(-1, count)
-        return [hand[hand >= 0] for hand in rng.permuted(strata, axis=1, out=strata).T]
+        hands = rng.permuted(strata, axis=1, out=strata).T
+        # Only the last stratum can be short.
+        return [
+            hand if is_full else hand[:-1] for hand, is_full in zip(hands, hands[:, -1] >= 0, strict=True)
+        ]
 
 
 class Remainder(NamedTuple):

@@ -53,7 +53,11 @@ class Surrogate:
     curvatures: np.ndarray
 
     def powers(self, shifts: np.ndarray, count: int = 4) -> np.ndarray:
-        return np.vander((shifts - self.mean_shift) / self.shift_scale, count, increasing=True)
+        # Not `np.vander`, which holds the GIL.
+        powers, positions = np.ones((count, len(shifts))), (shifts - self.mean_shift) / self.shift_scale
+        for power in range(1, count):
+            np.multiply(powers[power - 1], positions, out=powers[power])
+        return powers.T
 
     def weights(self, shifts: np.ndarray) -> np.ndarray:
         return np.exp(-self.decay * shifts)
