@@ -180,10 +180,12 @@ def _shape(case: Case, found: Surveyed, has_pictures: bool) -> tuple[Shape, Colu
     blur = find_blur(real.items, generated.items, positions) if has_pictures else None
     if survey is not drawn:  # Samples that huddle together were thinned out as twins.
         blur = blur or find_collapse(drawn, most=0.5)
+    # The others are kept for `examine` and the examples.
     faults, *_ = together(
         lambda: column_faults(real, generated, survey, _column_scores(case, found)),
         lambda: regions_of(survey.real),
         lambda: whitening_of(survey.real),
+        lambda: survey.to_generated,
         work=work(len(survey.real), len(survey.real), real.width),
     )
     shape = examine(survey, real.labels, generated.labels, blur, is_scrambled=faults.is_scrambled)

@@ -1,5 +1,6 @@
 """The quickest route to the full pass's value for each of several kernels, and the work that they share."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -10,7 +11,7 @@ from fastgm.data import Rows
 from fastgm.engine.pairs.survey import is_small
 from fastgm.engine.sums.shared_tiles import shared_matrices, shared_packing, shared_within
 from fastgm.engine.sums.two_sample import choose_packing, moments_within
-from fastgm.engine.tasks.runner import one_pool
+from fastgm.engine.tasks.runner import one_pool, together
 from fastgm.errors import generator
 from fastgm.kernels import Kernel
 from fastgm.metrics.mmd.auto.estimate import Shortcut
@@ -28,7 +29,10 @@ def estimates(
     with nullcontext() if is_small(len(x), len(y), x.width) else one_pool():
         if estimator == "auto" and kernels:
             shortcut = Shortcut(x, y)
-            found = {kernel: shortcut.summary(kernel, generator(rng)) for kernel in found}
+            jobs = [functools.partial(shortcut.summary, kernel, generator(rng)) for kernel in found]
+            # Kernels that draw from one generator take turns.
+            work = 0 if isinstance(rng, np.random.Generator) else shortcut.spare
+            found = dict(zip(found, together(*jobs, work=work), strict=True))
         pair = _sharing([kernel for kernel, summary in found.items() if summary is None])
         if pair and (packing := shared_packing(x, y, pair)):
             found.update(zip(pair, map(Summary.of, shared_matrices(x, y, pair, packing)), strict=True))

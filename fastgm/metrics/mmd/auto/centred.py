@@ -14,7 +14,7 @@ from fastgm.engine.pairs.axes import kd_order, leading_coordinates
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks.products import matrix_product
-from fastgm.engine.tasks.runner import mapped, run_tasks, together
+from fastgm.engine.tasks.runner import mapped, once, run_tasks, together
 from fastgm.metrics.blocks import BLOCK_VALUES, block_rows, product_block_rows, row_blocks
 from fastgm.metrics.moments.accumulator import moments_of
 from fastgm.tiles.centring import centred_block
@@ -104,51 +104,58 @@ class CentredSet:
             yield self.rows.section(span.start, span.stop), *(column[span] for column in columns)
 
 
+# Σ w w' (a·b)² within x, within y and across; and each row's mean over its set minus the other.
+SecondOrder = tuple[np.ndarray, list[np.ndarray]]
+
+
 class CentredPair:
     def __init__(self, x: Rows, y: Rows) -> None:
         frame = _common_frame(x, y)
         self.sets: list[CentredSet] = together(
             *(functools.partial(CentredSet.of, side, frame) for side in (x, y))
         )
-        self._orders: list[np.ndarray] = []
-        self._second_order: dict[float, tuple[np.ndarray, list[np.ndarray]]] = {}
+        # Kernels may ask at the same time.
+        self.close_orders = once(functools.partial(together, *(side.close_order for side in self.sets)))
+        self._second_orders: dict[float, Callable[[], SecondOrder]] = {}
 
-    def each_part(
-        self, functions: list[Callable[..., Any]], shifts: list[np.ndarray] | None = None, *, label: str
-    ) -> list[list[Any]]:
-        """`CentredSet.each_part` of both sets at once. With `shifts`, it takes those and the lengths."""
-        jobs = (
-            functools.partial(
-                side.each_part, functions[i], *((shifts[i], side.lengths) if shifts else ()), label=label
-            )
-            for i, side in enumerate(self.sets)
+    def second_order(self, decay: float) -> SecondOrder:
+        return self._second_orders.setdefault(
+            decay, once(functools.partial(_second_order, self.sets, decay))
+        )()
+
+
+def each_part(
+    sets: list[CentredSet],
+    functions: list[Callable[..., Any]],
+    shifts: list[np.ndarray] | None = None,
+    *,
+    label: str,
+) -> list[list[Any]]:
+    """`CentredSet.each_part` of both sets at once. With `shifts`, it takes those and the lengths."""
+    jobs = (
+        functools.partial(
+            side.each_part, functions[i], *((shifts[i], side.lengths) if shifts else ()), label=label
         )
-        return together(*jobs)
+        for i, side in enumerate(sets)
+    )
+    return together(*jobs)
 
-    def close_orders(self) -> list[np.ndarray]:
-        self._orders = self._orders or together(*(side.close_order for side in self.sets))
-        return self._orders
 
-    def second_order(self, decay: float) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Σ w w' (a·b)² within x, within y and across; and each row's mean over its set minus the other."""
-        if decay not in self._second_order:
-            of_x, of_y = together(*(functools.partial(side.second_moment, decay) for side in self.sets))
-            totals = (
-                np.einsum("ij,ij", of_x, of_x),
-                np.einsum("ij,ij", of_y, of_y),
-                np.einsum("ij,ij", of_x, of_y),
-            )
-            gap = of_x / len(self.sets[0].whole) - of_y / len(self.sets[1].whole)
-            # These only go into the standard error, for which float32 is plenty.
-            forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))
-            at_x, at_y = (
-                np.concatenate(found) * np.exp(-decay / 2 * side.lengths**2)
-                for side, found in zip(
-                    self.sets, self.each_part([forms] * 2, label="MMD witness"), strict=True
-                )
-            )
-            self._second_order[decay] = np.array(totals), [at_x, -at_y]
-        return self._second_order[decay]
+def _second_order(sets: list[CentredSet], decay: float) -> SecondOrder:
+    of_x, of_y = together(*(functools.partial(side.second_moment, decay) for side in sets))
+    totals = (
+        np.einsum("ij,ij", of_x, of_x),
+        np.einsum("ij,ij", of_y, of_y),
+        np.einsum("ij,ij", of_x, of_y),
+    )
+    gap = of_x / len(sets[0].whole) - of_y / len(sets[1].whole)
+    # These only go into the standard error, for which float32 is plenty.
+    forms = functools.partial(_quadratic_forms, (np.triu(gap) + np.triu(gap, 1)).astype(np.float32))
+    at_x, at_y = (
+        np.concatenate(found) * np.exp(-decay / 2 * side.lengths**2)
+        for side, found in zip(sets, each_part(sets, [forms] * 2, label="MMD witness"), strict=True)
+    )
+    return np.array(totals), [at_x, -at_y]
 
 
 def centred(rows: Rows, frame: Frame) -> np.ndarray:

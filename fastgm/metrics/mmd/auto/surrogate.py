@@ -24,7 +24,7 @@ from fastgm.engine.tasks.blas import serial_blas
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
 from fastgm.metrics.blocks import row_blocks
-from fastgm.metrics.mmd.auto.centred import CentredPair, CentredSet
+from fastgm.metrics.mmd.auto.centred import CentredPair, CentredSet, each_part
 from fastgm.reductions.remainder_moments import QuadraticTables
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.frame import Frame
@@ -154,7 +154,7 @@ def surrogate_sums(
 
     Also the largest remainder of a row and its copy, which stands for that of any pair.
     """
-    found = pair.each_part([functools.partial(_part_sums, surrogate)] * 2, shifts, label="MMD moments")
+    found = each_part(pair.sets, [functools.partial(_part_sums, surrogate)] * 2, shifts, label="MMD moments")
     counts, linear, diagonals = (
         [np.sum([block[item] for block in side], axis=0) for side in found] for item in range(3)
     )
@@ -177,7 +177,9 @@ def surrogate_sums(
         functions.append(functools.partial(_part_witness, surrogate, own_weight, *gaps))
     witnesses = [
         with_sum(np.hstack(parts) + surrogate.curvatures[:, None] * own)
-        for parts, own in zip(pair.each_part(functions, shifts, label="MMD witness"), forms, strict=True)
+        for parts, own in zip(
+            each_part(pair.sets, functions, shifts, label="MMD witness"), forms, strict=True
+        )
     ]
     return with_sum(sums.T).T, witnesses, with_sum(worst)
 
