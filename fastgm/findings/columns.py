@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgm.data import ArrayRows
 from fastgm.engine.tasks.products import matrix_product
+from fastgm.engine.tasks.runner import in_blocks
 from fastgm.errors import InputError
 from fastgm.features.tables import TableEncoder
 from fastgm.findings.evidence import LEVEL, Counts, adjusted, p_text, percent, quoted
@@ -23,7 +24,7 @@ from fastgm.scores.sets import ScoredSet
 # In a wider array, only the columns and pairs that a quick look ranks worst are tested.
 NARROW, SUSPECT_COLUMNS, SUSPECT_PAIRS = 32, 10, 3
 QUANTILES = np.array([0, 0.002, 0.01, *np.linspace(0.04, 0.96, 24), 0.99, 0.998, 1])
-WIDEST_CORRELATED, CORRELATED_ROWS = 2048, 2000
+WIDEST_CORRELATED, CORRELATED_ROWS, SORTED_ENTRIES = 2048, 2000, 2**19
 # A few columns stand out if they have this many times the evidence of all the others.
 STANDING_OUT, MOST_STANDING_OUT = 4, 3
 # The least fall in a pair's score that a few stray rows do not cause.
@@ -134,32 +135,35 @@ def features_without(real: ScoredSet, faults: list[Fault]) -> np.ndarray:
 
 def _suspects(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
     """Choosing among all the columns and pairs is sound, since the p-values allow for all of them."""
-    ordered = [
-        np.array(each.T, np.result_type(real, generated, np.float32), order="C") for each in (real, generated)
-    ]
-    for each in ordered:
-        each.sort()
-    cuts = ordered[0][:, (QUANTILES * (len(real) - 1)).astype(int)]
-    below = [
-        np.array(
-            [
-                [each.searchsorted(at, "left"), each.searchsorted(at, "right")]
-                for each, at in zip(side, cuts, strict=True)
-            ]
-        )
-        for side in ordered
-    ]
-    evidence = Counts(below[0], len(real), below[1], len(generated)).evidence.max(axis=(1, 2))
+    size = max(SORTED_ENTRIES // max(len(real), len(generated)), 1)
+    parts = in_blocks(
+        lambda span: _quick_look(real[:, span], generated[:, span]), real.shape[1], size, label="columns"
+    )
+    evidence, is_varied = map(np.concatenate, zip(*parts, strict=True))
     chosen = np.argsort(-evidence, kind="stable")[:SUSPECT_COLUMNS]
     if real.shape[1] <= WIDEST_CORRELATED:
         # A nearly constant column's correlations are those of its few other rows.
-        varied = np.flatnonzero(cuts[:, len(QUANTILES) // 4] < cuts[:, -1 - len(QUANTILES) // 4])
+        varied = np.flatnonzero(is_varied)
         if len(varied) > 1:
             gaps = np.abs(np.subtract(*(_correlations(each, varied) for each in (real, generated))))
             np.fill_diagonal(gaps, 0)
             firsts = np.argsort(-gaps.max(axis=1), kind="stable")[: 2 * SUSPECT_PAIRS]
             chosen = np.concatenate([chosen, varied[firsts], varied[gaps[firsts].argmax(axis=1)]])
     return np.unique(chosen)
+
+
+def _quick_look(real: np.ndarray, generated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column: the most evidence at any quantile, and whether its real values vary much."""
+    dtype = np.result_type(real, generated, np.float32)
+    ordered = [np.array(each.astype(dtype).T, order="C") for each in (real, generated)]
+    for each in ordered:
+        each.sort()
+    cuts = ordered[0][:, (QUANTILES * (len(real) - 1)).astype(int)]
+    # The rows below each cut, and those up to it.
+    edges = np.hstack([cuts, np.nextafter(cuts, dtype.type(np.inf))])
+    below = [np.array(list(map(np.ndarray.searchsorted, side, edges))) for side in ordered]
+    evidence = Counts(below[0], len(real), below[1], len(generated)).evidence.max(axis=1)
+    return evidence, cuts[:, len(QUANTILES) // 4] < cuts[:, -1 - len(QUANTILES) // 4]
 
 
 def _correlations(values: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -204,7 +204,11 @@ def _measured(
 
     width = project.rows.width
     size = max(block_rows(width) // 2, 512)
-    options: dict[str, Any] = {"label": "Fréchet errors", "task_bytes": 24 * width * size, "most_in_a_row": 2}
+    options: dict[str, Any] = {
+        "label": "Fréchet errors",
+        "task_bytes": 24 * width * min(size, len(indices)),
+        "most_in_a_row": 2,
+    }
     return np.hstack(in_blocks(measure, len(indices), size, **options))
 
 
