@@ -67,7 +67,7 @@ def test_any_shape_with_ties(count, width, k, within, skip_copies, format):
 @pytest.mark.parametrize("name", HARD_INPUTS)
 def test_the_axes_that_are_found_lengthen_nothing(name, monkeypatch):
     monkeypatch.setattr(pruning, "MOST_COST", 1e9)
-    monkeypatch.setattr("fastgm.engine.pairs.axes.LARGEST_EIGENPROBLEM", 24)
+    monkeypatch.setattr("fastgm.engine.pairs.axes.FEWEST_FOR_A_SUBSPACE", 64)
     x, y = (as_rows(rows, "rows") for rows in hard_pair(name, 90, 70, 64))
     projection = pruning._cheapest(Packing(INTEGERS[0], choose_frame(y)), x, y, Pairs.ALL, lambda *_: 0.0, y)
     assert 0.999 < np.linalg.norm(projection.axes.astype(float), 2) < 1

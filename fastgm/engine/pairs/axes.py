@@ -1,6 +1,7 @@
 """The directions in which a set varies most, from a sample, and an order in which close rows are adjacent."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from fastgm.tiles.kd_order import split_at_medians
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.projection import ORDERING_AXES, project
 
-MOST_AXES, LARGEST_EIGENPROBLEM = 384, 512
-MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES, ROWS_IN_A_PART = 6144, 2**23, 1024
+MOST_AXES, FEWEST_FOR_A_SUBSPACE, LARGEST_SUBSPACE = 384, 820, 512
+MOST_SAMPLED_ROWS, MOST_SAMPLED_ENTRIES, ROWS_IN_A_PART = 6144, 2**23, 640
 # A few rounds of subspace iteration on this many rows give axes that are good enough to order rows by.
 ROUGH_ROWS, ROUGH_ROUNDS = 512, 4
 ENTRIES_PER_TASK, POINTS_PER_TASK = 2**22, 2**15
@@ -39,14 +40,16 @@ class PrincipalAxes(Work[Axes]):
         count, frame, basis = -(-len(picked) // ROWS_IN_A_PART), choose_frame(rows), None
         samples = [rows.select(picked[first::count]) for first in range(count)]
         parts = mapped(lambda few: _points_of(few, frame), samples, label="finding axes")
-        if rows.width > 1.6 * LARGEST_EIGENPROBLEM:
+        if rows.width >= FEWEST_FOR_A_SUBSPACE:
             # One step of subspace iteration, from some of the rows, leaves a smaller eigenproblem.
-            points = np.concatenate(parts)
-            start = points[sample_indices(len(points), LARGEST_EIGENPROBLEM)]
-            basis = np.linalg.qr(matrix_product(points.T, matrix_product(points, start.T)))[0]
-            parts = np.array_split(matrix_product(points, basis), count)
-        scatters = mapped(lambda part: part.T @ part, parts, label="finding axes")
-        vectors = np.linalg.eigh(functools.reduce(np.add, scatters))[1][:, ::-1][:, :MOST_AXES]
+            start = parts[0][sample_indices(len(parts[0]), min(rows.width // 2, LARGEST_SUBSPACE))]
+            basis = np.linalg.qr(_summed(lambda part: part.T @ (part @ start.T), parts))[0]
+
+        def scatter(part: np.ndarray) -> np.ndarray:
+            part = part if basis is None else part @ basis
+            return part.T @ part
+
+        vectors = np.linalg.eigh(_summed(scatter, parts))[1][:, ::-1][:, :MOST_AXES]
         return Axes(np.ascontiguousarray(vectors if basis is None else matrix_product(basis, vectors)))
 
 
@@ -80,6 +83,10 @@ def kd_order(points: np.ndarray, levels: int) -> np.ndarray:
         in_blocks(split, len(order), size, label="ordering rows")
         level += step
     return order.reshape(2**levels, -1)
+
+
+def _summed(function: Callable[[np.ndarray], np.ndarray], parts: list[np.ndarray]) -> np.ndarray:
+    return functools.reduce(np.add, mapped(function, parts, label="finding axes"))
 
 
 def _points_of(rows: Rows, frame: Frame) -> np.ndarray:

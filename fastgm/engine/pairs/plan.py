@@ -94,9 +94,13 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     least, usual = LEAST_TASK_WORK / 2 / max(cost, 1), USUAL_TASK_WORK / cost
     count = 2 * min(max(round(math.sqrt(total / least) / 1.4), 1), WANTED_TASKS // 2)
     wanted = min(max(total / count, least), max(total / TASKS_FOR_A_SERVER, usual))
+    side = math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))
     if pairs == Pairs.UNORDERED:
-        side = _even(rows, min(lane_block, math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))), LANE_STEP)
+        side = _even(rows, min(lane_block, side), LANE_STEP)
         return Plan(lanes, rows, side, side, pairs)
+    if format.dtype.itemsize > 1 and wanted >= usual and lanes >= side:
+        # Many threads all wait for the first block of rows to be packed. Bytes pack fast enough.
+        row_block = min(row_block, max(2 * side, 2 * ROW_STEP))
     # Long blocks of rows suit a screen, whose reach shortens as it goes. So lanes are cut first.
     fewest_lanes = min(lane_block, 4 * LANE_STEP)
     while work(fewest_lanes, row_block, width) > wanted and row_block > 2 * ROW_STEP:
