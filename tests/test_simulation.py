@@ -25,6 +25,15 @@ def test_cores_memory_and_the_gil_each_limit_a_pass(recording, seconds):
     assert replay(recording)[0] == pytest.approx(seconds)
 
 
+@pytest.mark.parametrize(("locks", "seconds"), [(1, 9), (2, 5), (8, 2)])
+def test_tasks_that_share_a_lock_take_turns(locks, seconds):
+    recording = a_pass(64)
+    for number, task in enumerate(recording.actors[1:]):
+        lock = f"lock {number % locks}"
+        task.steps[:] = [(0.0, "lock", lock, ""), (1.0, "unlock", lock, ""), (0.0, "post", task, "")]
+    assert replay(recording)[0] == pytest.approx(seconds)
+
+
 def test_a_recording_holds_every_job_and_task():
     def job():
         run_tasks(lambda _: sum(range(10**4)), range(5), lambda *_: None, label="", total=5)

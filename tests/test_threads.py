@@ -16,7 +16,7 @@ from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.tasks import products, settings
 from fastgm.engine.tasks.blas import serial_blas
-from fastgm.engine.tasks.runner import holding, one_pool, run_tasks, stop_flag, together
+from fastgm.engine.tasks.runner import holding, in_blocks, once, one_pool, run_tasks, stop_flag, together
 from tests.pairwise import METRICS
 
 TIMEOUT = 120
@@ -132,6 +132,33 @@ def test_a_report_is_the_same_on_any_threads_of_ours_and_of_blas(rng):
     assert report(1) == report(2)
     with gm.config(threads=64):
         assert gm.evaluate(real, generated, holdout=holdout).to_dict() == report(1)
+
+
+def test_a_result_that_jobs_share_is_computed_once():
+    calls = []
+    shared = once(lambda: calls.append(time.sleep(0.02)) or len(calls))
+    with gm.config(threads=4, memory="1GB"):
+        assert together(shared, shared, shared, lambda: together(shared, shared)) == [1, 1, 1, [1, 1]]
+
+
+def test_a_job_that_ends_makes_room_for_the_jobs_of_another():
+    both = threading.Barrier(2, timeout=10)
+
+    def later():
+        with one_pool() as pool:
+            while pool.jobs > 1:
+                time.sleep(0.001)
+        return together(both.wait, both.wait)
+
+    with gm.config(threads=2, memory="1GB"):
+        assert sorted(together(lambda: None, later)[1]) == [0, 1]
+
+
+@pytest.mark.parametrize("threads", [1, 3, 40])
+def test_short_tasks_in_runs_keep_their_order(threads):
+    with gm.config(threads=threads):
+        found = in_blocks(lambda span: list(range(span.start, span.stop)), 1000, 7, label="", most_in_a_row=5)
+    assert [each for part in found for each in part] == list(range(1000))
 
 
 def test_passes_in_one_pool_use_the_same_threads():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import fastgm as gm
 from fastgm.data import as_rows
 from fastgm.engine.pairs import pruned_pass
+from fastgm.engine.pairs.axes import PrincipalAxes
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.engine.search import cells, pruning
 from fastgm.engine.search.nearest import sweep_nearest
@@ -141,6 +142,8 @@ def test_threads_memory_and_shards_change_no_bit(early_pruning, tmp_path):  # no
         expected = results(x, y)
     with gm.config(threads=5, memory="16MB"):
         np.testing.assert_array_equal(results(x, tmp_path), expected)
+    with gm.config(threads=48):
+        np.testing.assert_array_equal(results(x, y), expected)
     assert len(early_pruning) >= 10 and all(early_pruning)
 
 
@@ -182,6 +185,23 @@ def test_a_grouped_plan_meets_each_pair_of_blocks_once(pairs):
     plan = pruned_pass.GroupedPlan(1000, 1000, 192, 192, pairs, 4)
     tasks = [(lanes.start, rows.start) for lanes, rows in plan]
     assert len(set(tasks)) == len(tasks) and sum(plan.pairs_in(*task) for task in plan) == plan.pair_count
+
+
+@pytest.mark.parametrize(
+    ("rows", "threads", "tasks"), [(130_000, 64, 121), (300_000, 64, 256), (2 * 10**6, 64, 3025)]
+)
+def test_blocks_are_as_large_as_leaves_every_thread_whole_rounds(rows, threads, tasks):
+    size = pruned_pass._for_whole_rounds(pruned_pass.LARGE_BLOCK_ROWS, rows, rows, Pairs.ALL, threads)
+    assert (-(-rows // size)) ** 2 == tasks
+
+
+def test_a_set_keeps_its_axes_for_its_other_passes(early_pruning, monkeypatch):  # noqa: F811
+    found, compute = [], PrincipalAxes.compute
+    monkeypatch.setattr(
+        PrincipalAxes, "compute", lambda work, rows: found.append(rows.name) or compute(work, rows)
+    )
+    gm.prdc(*low_rank_pair(1500, 1500, 80))
+    assert len(early_pruning) == 3 and sorted(found) == ["generated", "real"]
 
 
 def test_the_budget_bounds_the_prepared_blocks(monkeypatch):

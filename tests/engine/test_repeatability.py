@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastgm as gm
-from fastgm.engine.pairs.plan import plan_pass
+from fastgm.engine.pairs.plan import LAST_TASKS, Plan, plan_pass
 from fastgm.tiles.formats import INT16
 from fastgm.tiles.sweep import Pairs
 
@@ -28,7 +28,9 @@ def pair(rng):
     return rng.integers(-40, 40, (307, 24)) / 16, rng.integers(-40, 40, (1009, 24)) / 16
 
 
-@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 7}, {"threads": 3, "memory": "16MB"}])
+@pytest.mark.parametrize(
+    "options", [{"threads": 1}, {"threads": 7}, {"threads": 48}, {"threads": 3, "memory": "16MB"}]
+)
 def test_result_ignores_threads_and_memory(tiny_tasks, pair, options):
     expected = everything(*pair)
     with gm.config(**options):
@@ -65,3 +67,13 @@ def test_a_plan_covers_each_pair_once(n, m, width, unordered):
     plan = plan_pass(n, m, width, INT16, Pairs.UNORDERED if unordered else Pairs.ALL)
     expected = n * (n - 1) // 2 if unordered else n * m
     assert sum(plan.pairs_in(*task) for task in plan) == plan.pair_count == expected
+
+
+@pytest.mark.parametrize("pairs", Pairs)
+def test_the_short_last_tasks_leave_no_pair_out_and_none_twice(pairs):
+    plan, visits = Plan(2500, 2500, 192, 192, pairs), np.zeros((2500, 2500), int)
+    for lanes, rows in plan:
+        visits[lanes, rows] += 1
+    wanted = np.triu_indices(2500, 1) if pairs == Pairs.UNORDERED else ...
+    assert (visits[wanted] == 1).all()
+    assert all(lanes.stop - lanes.start <= 64 for lanes, _ in list(plan)[-2 * LAST_TASKS :])

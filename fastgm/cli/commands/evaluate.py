@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "generated", metavar="GENERATED", nargs="+", help="one set for each model, or NAME=SET"
     )
     parser.add_argument("--holdout", metavar="FILE", help="real rows that the models never saw")
-    parser.add_argument("--labels", metavar="FILE", help="the class of each real row")
+    parser.add_argument("--labels", metavar="FILE", help="the class of each real row, or a table's column")
     parser.add_argument(
         "--generated-labels",
         action="append",
