@@ -4,6 +4,7 @@ The same simulation of this machine's own cores is set beside the measured time,
 """
 
 import argparse
+import sys
 import time
 
 import numpy as np
@@ -14,16 +15,16 @@ from fastgm.engine.tasks.machine import available_cores
 
 # Rows a side, which at 512 features make a job of ten core-seconds or a little more; and the job.
 JOBS = {
-    "mmd": (45_000, lambda x, y: gm.mmd2(x, y, estimator="unbiased")),
-    "mmd_auto": (1_000_000, lambda x, y: gm.mmd2(x, y, estimator="auto")),
-    "mmd_block": (1_000_000, lambda x, y: gm.mmd2(x, y, estimator="block")),
-    "mmd_test": (15_000, gm.mmd_test),
-    "kernel_sum": (48_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
-    "parzen": (60_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
-    "neighbors": (200_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
-    "prdc": (100_000, gm.prdc),
-    "frechet": (1_000_000, gm.frechet_distance),
-    "evaluate": (70_000, gm.evaluate),
+    "mmd": (50_000, lambda x, y: gm.mmd2(x, y, estimator="unbiased")),
+    "mmd_auto": (320_000, lambda x, y: gm.mmd2(x, y, estimator="auto")),
+    "mmd_test": (14_000, gm.mmd_test),
+    "kernel_sum": (60_000, lambda x, y: gm.kernel_sum(x, y, gm.Gaussian())),
+    "parzen": (170_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
+    "neighbors": (220_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
+    "prdc": (150_000, gm.prdc),
+    "sliced_wasserstein": (170_000, gm.sliced_wasserstein),
+    "mauve": (200_000, gm.mauve),
+    "evaluate": (85_000, gm.evaluate),
 }
 
 
@@ -36,14 +37,15 @@ def main():
     parser.add_argument("--explain", action="store_true", help="skip the check; say where cores were idle")
     parser.add_argument("--no-gil", action="store_true", help="for a busy machine, or one without py-spy")
     arguments, here = parser.parse_args(), available_cores()
+    with_gil = getattr(sys, "_is_gil_enabled", lambda: True)() and not arguments.no_gil
     print(f"| Job | Rows a side | One core | On {arguments.cores} | On {here}: simulated / measured |")
     for name in arguments.jobs:
         count, job = JOBS[name]
         x, y = (
             np.array(np.load(path, mmap_mode="r")[: int(count * arguments.scale)]) for path in arguments.sets
         )
-        job(x[: len(x) // 2], y[: len(y) // 2])
-        many = record(lambda: job(x, y), arguments.cores, with_gil=not arguments.no_gil)  # noqa: B023
+        job(x[: count // 2], y[: count // 2])
+        many = record(lambda: job(x, y), arguments.cores, with_gil=with_gil)  # noqa: B023
         seconds, idle = replay(many)
         if arguments.explain:
             gil = f"GIL {many.gil[True]:.3f} s in {len(many.actors)} tasks, {many.gil[False]:.3f} s outside"
@@ -52,7 +54,7 @@ def main():
                 *(f"{lost:8.1f} core-seconds idle: {place}" for place, lost in idle.most_common(16)), sep="\n"
             )
             continue
-        few = record(lambda: job(x, y), here, with_gil=not arguments.no_gil)  # noqa: B023
+        few = record(lambda: job(x, y), here, with_gil=with_gil)  # noqa: B023
         start = time.perf_counter()
         job(x, y)
         measured = time.perf_counter() - start

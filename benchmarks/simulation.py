@@ -5,6 +5,7 @@ a time. The replay knows the pool's rules, waits for shared work, and the GIL. I
 memory bandwidth, shared caches or lower clocks.
 """
 
+import bisect
 import collections
 import contextlib
 import gc
@@ -35,6 +36,7 @@ class Actor:
 
     is_task: bool = False
     size: int = 0
+    is_urgent: bool = False
     place: str = ""
     steps: list[tuple[float, str, object, str]] = field(default_factory=list)
 
@@ -102,7 +104,7 @@ def record(job, cores, *, with_gil=True):
             local.since = time.thread_time()
 
     def spawn(call, is_task):
-        actors.append(actor := Actor(is_task, call.size))
+        actors.append(actor := Actor(is_task, call.size, call.is_urgent))
         call.actor = actor
         note("start", actor)
         actor.place = local.actor.steps[-1][3]
@@ -214,7 +216,9 @@ def replay(recording):
             idle[name] += (now - then) * max(recording.cores - len(working), 0) / len(working)
         _, verb, what, _ = working.pop(actor)
         if verb == "start":
-            queued.append(what) if what.is_task else advance(what)
+            bisect.insort(queued, what, key=lambda each: not each.is_urgent) if what.is_task else advance(
+                what
+            )
         elif verb == "post":
             posted.add(what)
             for sleeper in sleepers.pop(what, []):

@@ -33,6 +33,11 @@ class Result:
         return f"{type(self).__name__}({', '.join(numbers)})"
 
 
+def squares(values: np.ndarray) -> float:
+    """Without BLAS, whose last bits depend on its threads."""
+    return float(np.einsum("i,i->", values, values))
+
+
 class Influence(NamedTuple):
     """How much each row moves a score, to first order. Each array sums to about 0.
 
@@ -47,7 +52,7 @@ class Influence(NamedTuple):
 
     @property
     def stderr(self) -> float:
-        return math.sqrt(float(self.real @ self.real) + self.own_variance)
+        return math.sqrt(squares(self.real) + self.own_variance)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import threading
 import time
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.tasks import products, settings
 from fastgm.engine.tasks.blas import serial_blas
+from fastgm.engine.tasks.pool import Call, Pool
 from fastgm.engine.tasks.runner import holding, in_blocks, once, one_pool, run_tasks, stop_flag, together
+from fastgm.results import Influence
 from tests.pairwise import METRICS
 
 TIMEOUT = 120
@@ -134,6 +137,15 @@ def test_a_report_is_the_same_on_any_threads_of_ours_and_of_blas(rng):
         assert gm.evaluate(real, generated, holdout=holdout).to_dict() == report(1)
 
 
+def test_the_errors_of_long_sets_ignore_the_threads_of_blas(rng):
+    def errors(threads):
+        with threadpoolctl.threadpool_limits(threads, "blas"):
+            return [Influence(each, each, 0.0).stderr for each in effects]
+
+    effects = rng.normal(size=(20, 50_000))
+    assert errors(1) == errors(2)
+
+
 def test_a_result_that_jobs_share_is_computed_once():
     calls = []
     shared = once(lambda: calls.append(time.sleep(0.02)) or len(calls))
@@ -159,6 +171,18 @@ def test_short_tasks_in_runs_keep_their_order(threads):
     with gm.config(threads=threads):
         found = in_blocks(lambda span: list(range(span.start, span.stop)), 1000, 7, label="", most_in_a_row=5)
     assert [each for part in found for each in part] == list(range(1000))
+
+
+def test_urgent_calls_go_first_and_each_kind_keeps_its_order():
+    gate, order, stop = threading.Event(), [], np.zeros(1)
+    calls = [Call(functools.partial(order.append, n), stop, is_urgent=n % 2 == 1) for n in range(5)]
+    with closing(Pool(1, 10**9)) as pool:
+        for call in (Call(gate.wait, stop), *calls):
+            pool.submit(call)
+        gate.set()
+        while not calls[-1].wait():
+            pass
+    assert order == [1, 3, 0, 2, 4]
 
 
 def test_passes_in_one_pool_use_the_same_threads():

@@ -39,6 +39,16 @@ jobs:
       - run: python -m tests.processors
       - run: pytest -n auto --dist loadfile
 
+  free-threaded:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14t"
+      - run: pip install --only-binary duckdb . hypothesis pandas pytest pytest-xdist scikit-learn
+      - run: pytest tests/engine tests/findings tests/test_threads.py tests/test_checkpoint.py
+
   regressions:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgm.results import Estimate, Influence, Result
+from fastgm.results import Estimate, Influence, Result, squares
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -25,11 +25,6 @@ class Scores(Result):
         fields = super().to_dict()
         del fields["estimates"]
         return fields | {"stderrs": self.stderrs, "settings": fields.pop("settings")}
-
-
-def squares(values: np.ndarray) -> float:
-    """Without BLAS, whose last bits depend on its threads."""
-    return float(np.einsum("i,i->", values, values))
 
 
 def terms_of_mean(values: np.ndarray) -> np.ndarray:

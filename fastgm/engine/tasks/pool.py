@@ -19,11 +19,13 @@ POLL_SECONDS = 0.05
 class Call:
     """A function to be called once on another thread, unless `stop[0]` is set first."""
 
-    def __init__(self, function: Callable[[], Any], stop: Any, size: int = 0) -> None:
+    def __init__(
+        self, function: Callable[[], Any], stop: Any, size: int = 0, is_urgent: bool = False
+    ) -> None:
         self.function: Any = function
         self.stop = stop
         # Bytes that it holds while it runs.
-        self.size = size
+        self.size, self.is_urgent = size, is_urgent
         self.started = self.finished = False
         self.value: Any = None
         self.error: BaseException | None = None
@@ -52,7 +54,7 @@ class Call:
 
 
 class Pool:
-    """Runs calls in the order given, at once as far as `cores` and `memory` bytes allow."""
+    """Runs calls in order, the urgent ones first, and at once as far as `cores` and `memory` bytes allow."""
 
     def __init__(self, cores: int, memory: int) -> None:
         self.cores, self.memory = cores, memory
@@ -67,7 +69,10 @@ class Pool:
 
     def submit(self, call: Call) -> None:
         with self._lock:
-            self._waiting.append(call)
+            place = len(self._waiting)
+            while call.is_urgent and place and not self._waiting[place - 1].is_urgent:
+                place -= 1
+            self._waiting.insert(place, call)
             self._admit()
 
     def wait(self, call: Call) -> bool:

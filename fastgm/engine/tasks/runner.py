@@ -24,6 +24,8 @@ Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
+# A pass of this few tasks goes ahead of longer ones. A job with many such passes would wait at each.
+MOST_URGENT_TASKS = 32
 # Short tasks are strung together only while this many threads still get some.
 FEW_THREADS = 16
 # With less than this, a job would lose more by packing blocks again than it gains by running beside others.
@@ -74,6 +76,7 @@ def run_tasks(
             return
         current, several = settings.current(), len(first_two) > 1
         remaining = itertools.chain(iter(first_two), remaining)
+        is_short = not first_two or total <= MOST_URGENT_TASKS * amount(first_two[0])
         del first_two
         alone = functools.partial(_run_alone, function, current.for_task(), uses_blas)
         if stop_flag() is not _NEVER:
@@ -82,7 +85,7 @@ def run_tasks(
             remote = functools.partial(alone, np.zeros(1, np.uint8))
             outcomes = _cluster().on_cluster(current.client, remote, remaining, amount, total)
         else:
-            outcomes = _on_threads(alone, remaining, task_bytes)
+            outcomes = _on_threads(alone, remaining, task_bytes, is_short)
         with progress_bar(label, total) as advance, closing(outcomes):
             for task, outcome in outcomes:
                 if merge(task, outcome):
@@ -248,7 +251,7 @@ def _run_alone(
 
 
 def _on_threads(
-    function: Callable[[np.ndarray, Any], Any], tasks: Iterator[Any], task_bytes: int
+    function: Callable[[np.ndarray, Any], Any], tasks: Iterator[Any], task_bytes: int, is_urgent: bool
 ) -> Generator[tuple[Any, Any]]:
     stop = np.zeros(1, np.uint8)
     queued: deque[tuple[Any, Call]] = deque()
@@ -257,7 +260,9 @@ def _on_threads(
         try:
             while True:
                 for task in itertools.islice(tasks, max(tasks_in_flight(pool, task_bytes) - len(queued), 0)):
-                    queued.append((task, Call(functools.partial(function, stop, task), stop, task_bytes)))
+                    queued.append(
+                        (task, Call(functools.partial(function, stop, task), stop, task_bytes, is_urgent))
+                    )
                     pool.submit(queued[-1][1])
                     del task
                 if not queued:

@@ -12,10 +12,10 @@ from fastgm.engine.search import find_nearest
 from fastgm.errors import generator, positive_number, whole_number
 from fastgm.metrics.copying.data_copying import Cell, Placed, by_cell, mann_whitney_z, place
 from fastgm.metrics.copying.leaks import leaked_rows
-from fastgm.metrics.influence import Scores, estimate_of, scaled_influence, signal_of, squares, terms_of_mean
+from fastgm.metrics.influence import Scores, estimate_of, scaled_influence, signal_of, terms_of_mean
 from fastgm.metrics.k_means import cell_centres, cell_of
 from fastgm.metrics.neighbors.balls import share_of_nearest, two_nearest_of
-from fastgm.results import Influence
+from fastgm.results import Influence, squares
 
 # Effects of leaving a row out overstate the variance. These factors are from `benchmarks/statistics.py`.
 PARTNER_SHRINKAGE, VARIANCE_SHRINKAGE = 0.75, 0.85

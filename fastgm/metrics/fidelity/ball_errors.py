@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgm.metrics.influence import scaled_influence, signal_of, squares, terms_of_mean
-from fastgm.results import Influence
+from fastgm.metrics.influence import scaled_influence, signal_of, terms_of_mean
+from fastgm.results import Influence, squares
 
 # Good and Toulmin's series 1, -1, 1, ... for sets of 1, 2, 3, ... rows, tapered to tame its noise.
 SET_WEIGHTS = (0.9, -0.45, 0.1)

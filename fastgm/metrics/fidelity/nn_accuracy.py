@@ -8,9 +8,9 @@ import numpy as np
 from fastgm.data import Rows, Samples, matching_rows
 from fastgm.engine.search import find_nearest
 from fastgm.engine.tasks.runner import one_pool
-from fastgm.metrics.influence import influence_within, signal_of, squares, terms_of_mean
+from fastgm.metrics.influence import influence_within, signal_of, terms_of_mean
 from fastgm.metrics.neighbors.balls import both_searches, own_neighbors, share_of_nearest
-from fastgm.results import Estimate, Influence
+from fastgm.results import Estimate, Influence, squares
 
 # Shared votes act in first order, so should escape the halving that other decisions get.
 SHARED_VOTE_WEIGHT = 1.5

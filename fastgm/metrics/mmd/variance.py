@@ -11,7 +11,7 @@ from fastgm.data.sampling import sample_indices
 from fastgm.engine.sums.two_sample import with_sum
 from fastgm.formulas import kernel_values
 from fastgm.kernels import Kernel
-from fastgm.results import Influence
+from fastgm.results import Influence, squares
 from fastgm.tiles.exact import exact_pairs
 
 SPREAD_ROWS = 64
@@ -56,7 +56,7 @@ def influence(
     own = (
         np.maximum(first_order(y, cross_residual), 0) + 2 * y.residual_variance / y.pairs + sampling_variance
     )
-    return Influence(real, generated, float(own[-1] if np.isfinite(own[-1]) else generated @ generated))
+    return Influence(real, generated, float(own[-1] if np.isfinite(own[-1]) else squares(generated)))
 
 
 def mmd_variance(
