@@ -112,3 +112,15 @@ def test_products_from_a_guess(fast_formats, name):
     np.testing.assert_array_equal(
         gm.NeighborIndex(data, metric="inner_product").query(queries, k=40)[1], expected
     )
+
+
+@pytest.mark.parametrize("count", [1, 12, 13, 400])
+@pytest.mark.parametrize("radius", [0, 1, 2, 9])
+def test_radius_searches_without_a_sample(rng, monkeypatch, count, radius):
+    monkeypatch.setattr(short_sides, "SURVEY_BLOCK_ENTRIES", 20_000)
+    queries, data = rng.integers(3, size=(count, 7)), rng.integers(3, size=(3001, 7))
+    found, squared = gm.neighbors_within(queries, data, radius=radius), naive.squared_distances(queries, data)
+    inside = squared <= radius**2
+    np.testing.assert_array_equal(found.indptr, np.append(0, inside.sum(axis=1).cumsum()))
+    np.testing.assert_array_equal(found.indices, inside.nonzero()[1])
+    np.testing.assert_array_equal(found.data, np.sqrt(squared[inside]))

@@ -35,11 +35,11 @@ SHORT_WORK = 2e9
 TINY = 10
 
 
-def scan_rows(queries: Rows, data: Rows, k: int, *, distances: bool = True) -> Heaps:
-    """Heaps of squared distances, or of negated products."""
+def scan_rows(queries: Rows, data: Rows, k: int, *, distances: bool = True, limit: float = np.inf) -> Heaps:
+    """Heaps of squared distances, or of negated products, that are at most `limit`."""
     frame = quick_frame(queries, data, centred=distances)
     lengths_of(queries, frame)
-    found = empty_heaps(len(queries), k)
+    found = empty_heaps(len(queries), k, limit)
     size = max(8 * SURVEY_BLOCK_ENTRIES // (max(data.width, 128) * max(data.dtype.itemsize, 2)), 1)
     run_tasks(
         functools.partial(_scan_block, queries.read(0, len(queries)), k, frame, distances),

@@ -14,9 +14,10 @@ from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.search.balls import MOST_SHARE_FOR_TREE, count_in_balls
 from fastgm.engine.search.nearest import Search
 from fastgm.engine.search.pruning import choose_projection
-from fastgm.engine.search.short_sides import is_short, quick_packing
+from fastgm.engine.search.short_sides import MOST_SCANNED_QUERIES, is_short, quick_packing, scan_rows
 from fastgm.engine.search.tree import list_in_tree, suits_tree
 from fastgm.engine.tasks.settings import require_memory
+from fastgm.reductions.heap import NO_INDEX
 from fastgm.reductions.pairs_within import PairList, PairsWithin, empty_list
 from fastgm.tiles.formats import FLOAT64
 from fastgm.tiles.half_panel import HalfPanel, for_few_lanes
@@ -27,6 +28,8 @@ TRIAL_QUERIES, TRIAL_ROWS = 256, 2**14
 SPARE_FOR_A_QUERY, SPARE = 16, 2**20
 # A short search does without a sample, which would take as long as searching twice.
 GUESSED_COUNT = 64
+# For each of a few queries.
+SCANNED_PAIRS = 1024
 # A distance and an index, twice while they are sorted, and the order.
 BYTES_PER_PAIR = 40
 
@@ -48,6 +51,12 @@ class _GuardedPairs(PairsWithin):
 
 def find_within(queries: Rows, data: Rows | None, squared_radius: float) -> Within:
     """The pairs at no more than this squared distance. With no `data`, among the other queries."""
+    if (
+        data is not None
+        and len(queries) <= MOST_SCANNED_QUERIES
+        and (few := _scanned(queries, data, squared_radius))
+    ):
+        return few
     search = Search(queries, data, 1, standalone=True)
     count, numbers, alone = len(search.rows), np.arange(len(queries)), data is None
     mean = _typical_count(search, squared_radius)
@@ -72,6 +81,18 @@ def find_within(queries: Rows, data: Rows | None, squared_radius: float) -> With
     squared = squared[keys.argsort()]
     keys.sort()
     return Within(squared, keys % count, np.searchsorted(keys, np.arange(len(queries) + 1) * count))
+
+
+def _scanned(queries: Rows, data: Rows, squared_radius: float) -> Within | None:
+    """None if some query may have more pairs than a scan keeps."""
+    found = scan_rows(queries, data, SCANNED_PAIRS, limit=squared_radius)
+    counts = (found.indices != NO_INDEX).sum(axis=1)
+    if counts.max() == SCANNED_PAIRS:
+        return None
+    # Empty places have the largest index, so come last.
+    order, is_filled = found.indices.argsort(), np.arange(SCANNED_PAIRS) < counts[:, None]
+    squared, indices = (np.take_along_axis(part, order, 1)[is_filled] for part in found)
+    return Within(squared, indices, np.append(0, counts.cumsum()))
 
 
 def _list_pairs(search: Search, found: PairList, rooms: np.ndarray, mean: float) -> None:
