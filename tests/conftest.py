@@ -59,6 +59,7 @@ def tiny_tasks(monkeypatch):
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)
     monkeypatch.setattr("fastgm.engine.search.short_sides.MOST_LISTED_ROWS", 0)
+    monkeypatch.setattr("fastgm.engine.search.short_sides.SHORT_WORK", 0)
     monkeypatch.setattr(passes, "LEAST_TASK_WORK", 0)
     monkeypatch.setattr(plan, "MOST_LANES", 64)
     monkeypatch.setattr(plan, "MOST_ROWS", 96)
@@ -72,3 +73,4 @@ def fast_formats(monkeypatch):
 
     monkeypatch.setattr(survey, "SMALL_WORK", 0)
     monkeypatch.setattr("fastgm.engine.search.short_sides.MOST_LISTED_ROWS", 0)
+    monkeypatch.setattr("fastgm.engine.search.short_sides.SHORT_WORK", 0)

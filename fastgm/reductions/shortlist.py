@@ -37,7 +37,8 @@ class Shortlist(NamedTuple):
     # The rows that may be among a lane's best, as [place, lane], and how many each lane has.
     listed: np.ndarray
     counts: np.ndarray
-    # For one lane: its listed rows' exact values, and the place in the list of each rank.
+    # For one lane: the rows that have been measured, their exact values, and the place of each rank.
+    measured: np.ndarray
     exact: np.ndarray
     ranked: np.ndarray
 
@@ -63,7 +64,7 @@ def choose_best(
                 sides[place][: side.size] = lengths[place]
         elif packing.format.largest:
             np.sqrt(side.offsets, out=sides[place])
-    tall, groups = count + GROUP, min(GROUPS_PER_NEIGHBOUR * k, count)
+    tall, groups, room = count + GROUP, min(GROUPS_PER_NEIGHBOUR * k, count), 2 * k + 32
     strips = aligned_empty((tall + groups + k) * WIDTH, dtype).reshape(-1, WIDTH)
     work = Shortlist(
         lanes,
@@ -77,8 +78,9 @@ def choose_best(
         smallest=strips[-k:],
         listed=np.empty((count, WIDTH), np.int32),
         counts=np.empty(WIDTH, np.int64),
-        exact=np.zeros(count + WIDTH),
-        ranked=np.empty(count, np.int64),
+        measured=np.empty(room, np.int64),
+        exact=np.zeros(room + WIDTH),
+        ranked=np.empty(room, np.int64),
     )
     return _choose_best(work, found, float(most_listed))
 
@@ -137,11 +139,34 @@ def _rank(work: Shortlist, count: int) -> None:
         work.ranked[nonnegative(rank)] = place
 
 
+@inlined
+def _choose_from_list(work: Shortlist, lane: int, query: int, found: Heaps) -> None:
+    """Ranking takes time in the square of the count, so a long list is cut back to its best k as it goes."""
+    k, last, count, limit = found.values.shape[1], work.counts[lane] - 1, 0, math.inf
+    for entry in range(last + 1):
+        row = nonnegative(work.listed[entry, lane])
+        if work.distances:
+            value = squared_distance(work.lanes.stored, query, work.rows.stored, row)
+        else:
+            value = -dot_product(work.lanes.stored, query, work.rows.stored, row)
+        if value < limit:
+            work.exact[count], work.measured[count], count = value, row, nonnegative(count + 1)
+        if entry < last and count < len(work.measured):
+            continue
+        _rank(work, count)
+        for rank in range(k):
+            place = nonnegative(work.ranked[rank])
+            found.values[query, rank], found.indices[query, rank] = work.exact[place], work.measured[place]
+        if entry < last:
+            for rank in range(k):
+                work.exact[rank], work.measured[rank] = found.values[query, rank], found.indices[query, rank]
+            count, limit = k, work.exact[k - 1]
+
+
 @compiled
 def _choose_best(work: Shortlist, found: Heaps, most_listed: float) -> bool:
     lanes, rows, listed, counts = work.lanes, work.rows, work.listed, work.counts
-    # An outlier lists every row, so allow for a few.
-    credit = 8.0 * rows.size
+    credit = WIDTH / 2 * most_listed
     for panel in range(0, lanes.size, WIDTH):
         _bound_pairs(work, panel)
         reach, size = _kth_smallest(work.minima, work.smallest), min(lanes.size - panel, WIDTH)
@@ -154,19 +179,12 @@ def _choose_best(work: Shortlist, found: Heaps, most_listed: float) -> bool:
                 listed[nonnegative(counts[lane]), lane] = row
                 counts[lane] += 1
         for lane in range(size):
+            # An outlier lists every row, but a few of those are no reason to give up.
+            credit += most_listed - min(counts[lane], 32 * most_listed)
+        if credit < 0:
+            return False
+        for lane in range(size):
             query = nonnegative(panel + lane)
-            credit += most_listed - counts[lane]
-            if credit < 0:
-                return False
             prefetch_row(lanes.stored, query + 8)
-            for place in range(counts[lane]):
-                row = nonnegative(listed[place, lane])
-                if work.distances:
-                    work.exact[place] = squared_distance(lanes.stored, query, rows.stored, row)
-                else:
-                    work.exact[place] = -dot_product(lanes.stored, query, rows.stored, row)
-            _rank(work, counts[lane])
-            for rank in range(found.values.shape[1]):
-                place = nonnegative(work.ranked[rank])
-                found.values[query, rank], found.indices[query, rank] = work.exact[place], listed[place, lane]
+            _choose_from_list(work, lane, query, found)
     return True

@@ -52,6 +52,7 @@ def early_pruning(monkeypatch):
     monkeypatch.setattr(pruning, "FINISHING", 300)
     monkeypatch.setattr("fastgm.engine.search.cells.FEWEST_CELL_ROWS", 100)
     monkeypatch.setattr(short_sides, "MOST_LISTED_ROWS", 500)
+    monkeypatch.setattr(short_sides, "SHORT_WORK", 0)
     monkeypatch.setattr(pruning, "PREPARING_PER_FEATURE", 0)
     monkeypatch.setattr(pruning, "_cheapest", lambda *job: chosen.append(cheapest(*job)) or chosen[-1])
     monkeypatch.setattr(pruned_pass, "BLOCK_ROWS", 384)

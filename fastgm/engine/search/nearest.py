@@ -26,7 +26,7 @@ from fastgm.engine.search.short_sides import (
     scan_rows,
     suits_shortlist,
 )
-from fastgm.engine.search.tree import nearest_in_tree, suits_tree
+from fastgm.engine.search.tree import MOST_WIDTH, nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.runner import one_pool, run_tasks
 from fastgm.engine.tasks.settings import require_memory
@@ -258,14 +258,15 @@ def _suits_shortlist(search: Search) -> bool:
     if not search.standalone or search.skip_copies or not suits_shortlist(queries, rows, k):
         return False
     # It visits every pair. Symmetry, a tree or pruning would skip many.
-    could_skip = search.data is None or suits_tree(queries, rows, k) or is_long(queries, rows)
+    could_skip = search.data is None or rows.width <= MOST_WIDTH or is_long(queries, rows)
     return len(rows) <= FEW_ROWS or not could_skip
 
 
 def _from_shortlists(search: Search) -> Heaps | None:
     job = search.queries, search.rows, search.k + (search.data is None)
     found = from_shortlists(*job, quick_packing(search.queries, search.rows), on_trial=True)
-    if not found and (search.is_small or not search.pilot.has_many_copies()):
+    is_few = len(search.rows) <= FEW_ROWS
+    if not found and is_few and (search.is_small or not search.pilot.has_many_copies()):
         found = from_shortlists(*job, Packing(FLOAT64, search.frame) if search.is_small else search.packing)
     return without_self(found) if found and search.data is None else found
 

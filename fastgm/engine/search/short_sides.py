@@ -29,6 +29,8 @@ MOST_LISTED_ROWS, MOST_LISTED_BYTES = 2**15, 2**23
 BYTES_PER_ROW = 512
 # Ranking a shortlist takes time in the square of its length.
 MOST_LISTED_K = 128
+# More rows than this in doubt for each query suggest copies, which another route drops.
+MOST_WASTE = 24
 # Multiply-adds that take about as long as a pilot.
 SHORT_WORK = 2e9
 # In a search this many times smaller than a small one, float64 ends before the rows could be rounded.
@@ -95,7 +97,7 @@ def from_shortlists(
 
     A format that is `on_trial` gives None if it leaves many pairs in doubt.
     """
-    most_listed = 2 * k + 6 + TOLERABLE_WASTE * len(data) if on_trial else len(data)
+    most_listed = 2 * k + 6 + min(TOLERABLE_WASTE * len(data), MOST_WASTE) if on_trial else len(data)
     rows, row_lengths = packing.rows(data), None if packing.distances else packed_lengths(data, packing)
     found = Heaps(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
