@@ -195,6 +195,13 @@ def test_blocks_are_as_large_as_leaves_every_thread_whole_rounds(rows, threads, 
     assert (-(-rows // size)) ** 2 == tasks
 
 
+@pytest.mark.parametrize(
+    ("cached", "threads", "expected"), [(17, 2, (14, 1)), (27, 64, (18, 4)), (6, 16, (3, 0))]
+)
+def test_the_cache_has_room_for_a_group_and_the_rows_that_threads_reach(cached, threads, expected):
+    assert pruned_pass._group_and_read_ahead(cached, threads) == expected
+
+
 def test_a_set_keeps_its_axes_for_its_other_passes(early_pruning, monkeypatch):  # noqa: F811
     found, compute = [], PrincipalAxes.compute
     monkeypatch.setattr(

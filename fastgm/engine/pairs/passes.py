@@ -288,13 +288,13 @@ def _tasks(
     def row_block(first: int) -> Block:
         return Block.of(rows, slice(first, min(first + plan.rows_per_task, len(rows))))
 
-    for lane_span, row_span in itertools.islice(plan, skipped, None):
-        block, upcoming = row_block(row_span.start), None
+    for row_span, visits in itertools.groupby(itertools.islice(plan, skipped, None), lambda spans: spans[1]):
         later = row_span.start + read_ahead * plan.rows_per_task
-        if read_ahead and lane_span.start == plan.lanes_per_task and later < len(rows):
-            upcoming = row_block(later)
-        state = start(lane_span, row_span)
-        yield PairTask(lane_block(lane_span.start, lane_span.stop), block, state, upcoming)
+        for place, (lane_span, _) in enumerate(visits):
+            # The first task may have its own rows to pack.
+            upcoming = row_block(later) if read_ahead and place == 1 and later < len(rows) else None
+            sides = lane_block(lane_span.start, lane_span.stop), row_block(row_span.start)
+            yield PairTask(*sides, start(lane_span, row_span), upcoming)
 
 
 def pair_matrix(packing: Packing, lanes: Rows, rows: Rows) -> np.ndarray:

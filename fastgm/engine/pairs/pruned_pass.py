@@ -21,6 +21,7 @@ from fastgm.tiles.sweep import Pairs
 # Larger blocks order their rows better, but fall out of the processor's cache, and were no quicker.
 BLOCK_ROWS = 64 * LEAF
 # But they repay a cluster's workers, which each prepare most blocks, and spare many threads the GIL.
+# Beyond MANY_THREADS, a task's pairs grow in proportion to the threads.
 LARGE_BLOCK_ROWS, MANY_THREADS = 192 * LEAF, 16
 # Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
 FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
@@ -62,23 +63,26 @@ class PrunedSweeper:
 
     def __call__(self, task: PairTask) -> Any:
         check_format(self.projection.packing)
-        lanes = rows = self._prepared("lanes", task.lanes)
-        if self.pairs == Pairs.ALL:
-            rows = self._prepared("rows", task.rows)
-        elif task.rows.span != task.lanes.span:
-            rows = self._prepared("lanes", task.rows)
+        side = "rows" if self.pairs == Pairs.ALL else "lanes"
+        lanes = self._prepared("lanes", task.lanes)
+        rows = (
+            lanes if (side, task.rows.span) == ("lanes", task.lanes.span) else self._prepared(side, task.rows)
+        )
+        if task.upcoming:
+            self._prepared(side, task.upcoming)
         pruned_sweep(
             lanes, rows, state := opened(task.state), self.projection.packing, self.pairs, stop_flag()
         )
         return findings(state)
 
-    def prepare_ahead(self, plan: Plan, lanes: Rows, rows: Rows, task_bytes: int) -> None:
-        """All the blocks at once, if they fit. Otherwise the first tasks would wait for them in turn."""
+    def prepare_all(self, plan: Plan, lanes: Rows, rows: Rows, task_bytes: int) -> bool:
+        """At once, if all the blocks fit. Otherwise the first tasks would wait for them in turn."""
         wanted = [("lanes", Block.of(lanes, span)) for span in blocks(len(lanes), plan.lanes_per_task)]
         if self.pairs == Pairs.ALL:
             wanted += [("rows", Block.of(rows, span)) for span in blocks(len(rows), plan.rows_per_task)]
-        if len(wanted) <= self.cache.budget:
+        if fits := len(wanted) <= self.cache.budget:
             mapped(lambda each: self._prepared(*each), wanted, label="projecting", task_bytes=task_bytes)
+        return fits
 
     def _prepared(self, side: str, block: Block) -> Projected:
         start = block.span.start
@@ -104,10 +108,11 @@ def run_screen(
     budget = current.memory_budget // 2
     packed_bytes = (width + 2 * axis_count) * projection.packing.format.dtype.itemsize + 80
     stored_bytes = width * max(lanes.dtype.itemsize, rows.dtype.itemsize)
-    is_shared_widely = current.client is not None or (
-        current.is_plain and current.thread_count >= MANY_THREADS
-    )
-    size = LARGE_BLOCK_ROWS if is_exact and is_shared_widely else BLOCK_ROWS
+    size, threads = BLOCK_ROWS, current.thread_count
+    if is_exact and current.client is not None:
+        size = LARGE_BLOCK_ROWS
+    elif is_exact and current.is_plain:
+        size = min(int(size * math.sqrt(max(threads / MANY_THREADS, 1))), LARGE_BLOCK_ROWS)
     are_views = current.client is None and is_viewed(lanes, size) and is_viewed(rows, size)
     row_bytes = packed_bytes + stored_bytes * (not are_views)
     # A sum's bits, and a checkpoint's count of tasks, depend on the plan.
@@ -117,18 +122,33 @@ def run_screen(
     )
     size = max(min(size, STATE_BYTES // max(lane_bytes, 1)), LEAF)
     if is_free and current.client is None:
-        size = _for_whole_rounds(size, len(lanes), len(rows), pairs, current.thread_count)
+        size = _for_whole_rounds(size, len(lanes), len(rows), pairs, threads)
     cached = budget // (size * row_bytes)
-    # The cache also holds the block of rows in use, and the next.
-    group = FIXED_GROUP if current.checkpoint else max(cached - 3, 1)
+    group, ahead = _group_and_read_ahead(cached, threads)
+    if not current.is_plain:
+        group, ahead = FIXED_GROUP if current.checkpoint else max(cached - 3, 1), 0
     plan = GroupedPlan(len(lanes), len(rows), _even(len(lanes), size), _even(len(rows), size), pairs, group)
+    task_bytes = WORKSPACE_BYTES + size * 2 * TASKS_PER_THREAD * max(lane_bytes, 96)
     # A block that is being prepared has its packed rows twice, and its heads in float32.
-    task_bytes = size * (packed_bytes + 8 * axis_count + 2 * TASKS_PER_THREAD * max(lane_bytes, 96))
-    task_bytes += WORKSPACE_BYTES + size * row_bytes * (2 if cached < 4 else 1)
+    preparing = size * (packed_bytes + 8 * axis_count)
     sweeper = PrunedSweeper(projection, pairs, BlockCache(cached))
-    if current.is_plain:
-        sweeper.prepare_ahead(plan, lanes, rows, task_bytes)
-    run_plan(sweeper, plan, reduction, lanes, rows, label=label, task_bytes=task_bytes, uses_blas=True)
+    if current.is_plain and sweeper.prepare_all(plan, lanes, rows, WORKSPACE_BYTES + preparing):
+        ahead = 0
+    elif ahead:
+        # Few of many tasks prepare a block at any one time.
+        task_bytes += int(preparing * min(2 * group / threads, 1))
+    else:
+        task_bytes += preparing + size * row_bytes * (2 if cached < 4 else 1)
+    options: dict[str, Any] = {"task_bytes": task_bytes, "read_ahead": ahead, "uses_blas": True}
+    run_plan(sweeper, plan, reduction, lanes, rows, label=label, **options)
+
+
+def _group_and_read_ahead(cached: int, threads: int) -> tuple[int, int]:
+    """The most lane blocks that leave the cache room for the blocks of rows in use, and as many to come."""
+    for group in range(cached - 3, 1, -1):
+        if group + 2 * (ahead := -(-threads // group)) < cached:
+            return group, ahead
+    return max(cached - 3, 1), 0
 
 
 def _for_whole_rounds(size: int, lanes: int, rows: int, pairs: Pairs, threads: int) -> int:
