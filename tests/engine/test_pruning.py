@@ -13,7 +13,7 @@ from fastgm.engine.pairs import pruned_pass
 from fastgm.engine.pairs.axes import PrincipalAxes
 from fastgm.engine.pairs.survey import choose_frame
 from fastgm.engine.search import cells, pruning
-from fastgm.engine.search.nearest import sweep_nearest
+from fastgm.engine.search.nearest import STRATEGIES, sweep_nearest
 from fastgm.engine.tasks import checkpoint
 from fastgm.tiles.formats import SCREEN_FORMATS
 from fastgm.tiles.packing import Packing
@@ -92,6 +92,14 @@ def test_cells_give_a_close_reach_and_none_to_queries_far_from_all_rows(monkeypa
     queries[:1000] += 100
     reach, exact = search_of(queries, data, 3).cell_reach, naive.neighbors(queries, data, 3)[0][:, -1]
     assert np.isinf(reach[:1000]).mean() > 0.7 and np.median(np.sqrt(reach[1000:]) / exact[1000:]) < 1.3
+
+
+def test_queries_without_a_reach_do_not_stop_the_pruning(early_pruning):  # noqa: F811
+    queries, data = low_rank_pair(2000, 2000, 80)
+    queries[:700] = queries[0] + queries[:700] / 100
+    search = search_of(queries, data, 3)
+    assert search.suits_cells and np.isinf(search.cell_reach).any() and search.projection
+    check_found(STRATEGIES["reach from cells"].run(search), queries, data, 3)
 
 
 def test_balls_and_parzen_windows(early_pruning):  # noqa: F811

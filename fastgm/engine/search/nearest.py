@@ -114,7 +114,8 @@ class Search:
     @cached_property
     def projection(self) -> Projection | None:
         def reach_of(lanes: np.ndarray, _: np.ndarray) -> np.ndarray:
-            if self.suits_cells:
+            # Queries that lie apart from the data have cells with too few rows, and so no reach.
+            if self.suits_cells and np.isfinite(self.cell_reach[lanes]).all():
                 return self.cell_reach[lanes]
             trial = replace(self, queries=self.queries.select(lanes), k=self.k + (self.data is None))
             return _typical_reach(trial, self.rows)

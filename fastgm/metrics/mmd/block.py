@@ -16,12 +16,13 @@ from fastgm.metrics.mmd.linear import checked_values
 from fastgm.metrics.mmd.result import MMD, mean_of_terms
 from fastgm.metrics.mmd.running_mean import RunningMean, mean_over_tasks
 from fastgm.tiles.exact import exact_pairs
+from fastgm.tiles.frame import padded
 from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
 # Smaller blocks are done pair by pair, many at a time: that takes less than setting up their passes.
 SMALLEST_SWEPT_BLOCK = 64
-LISTED_PAIRS, SWEPT_ENTRIES = 2**17, 2**21
+LISTED_PAIRS, SWEPT_ENTRIES = 2**17, 2**20
 
 
 def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None, size: int | None) -> MMD:
@@ -35,7 +36,9 @@ def block_mmd(x: Rows, y: Rows, kernel: Kernel, rng: np.random.Generator | None,
         zip(*(block_windows(side, sizes, run_length, rng) for side in (x, y)), strict=True),
         label="block MMD",
         total=len(sizes),
-        task_bytes=2**23 + sizes[0] * x.width * (x.dtype.itemsize + y.dtype.itemsize),
+        # The windows, and a sweep's share of them: copied, packed, and with its sums.
+        task_bytes=(sizes[0] * x.width + SWEPT_ENTRIES) * (x.dtype.itemsize + y.dtype.itemsize)
+        + 12 * SWEPT_ENTRIES,
     )
     settings = {"n_x": len(x), "n_y": len(y), "rows_used": sum(sizes), "shuffle": rng is not None}
     return mean_of_terms(terms, kernel, estimator="block", block_size=size, **settings)
@@ -62,10 +65,8 @@ def block_terms(
 def _swept_estimates(
     kernel: Kernel, x: Fetched, y: Fetched, x_blocks: np.ndarray, y_blocks: np.ndarray
 ) -> np.ndarray:
-    packing, spans = (
-        choose_packing(x, y, kernel),
-        blocks(len(x_blocks), max(SWEPT_ENTRIES // x.width // x_blocks.shape[1], 1)),
-    )
+    packing = choose_packing(x, y, kernel)
+    spans = blocks(len(x_blocks), max(SWEPT_ENTRIES // (padded(x.width) * padded(x_blocks.shape[1])), 1))
     return np.hstack([_in_one_sweep(kernel, packing, x, y, x_blocks[span], y_blocks[span]) for span in spans])
 
 
