@@ -162,9 +162,8 @@ def others(format: Format) -> None:
     first, second = (empty_sums(np.ones(len(X)), np.ones((1, len(X)), np.uint64)) for _ in range(2))
     count_in_trees(x, first, y, second)
     gm.neighbors_within(np.random.default_rng(0).normal(size=(20_000, 2)), radius=0.01)
-    gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 5000, 256)))
+    gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 20_000, 256)))
     gm.nearest_neighbors(X[:1], Y, metric="cosine")
-    gm.Moments(X).merge(gm.Moments(Y)).compute()
     gm.sliced_wasserstein(X, Y)
     gm.evaluate(X, Y)
 

@@ -34,7 +34,8 @@ from fastgm.tiles.sweep import Pairs
 TYPICAL_K = 10
 # For this many, packing the rows again costs little, and a search that prepares them afresh may be pruned.
 MANY_QUERIES = 2**13
-# Among few rows, or for a large k, even this many gain more by another route than packing again costs.
+# With few rows or a large k, a batch of this many queries is quicker as a plain search, though that packs
+# the rows again.
 BATCH_QUERIES = 256
 
 

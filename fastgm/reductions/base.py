@@ -30,7 +30,7 @@ class Reduction(Protocol):
 class AnyOrder:
     """A reduction whose `start` and `merge` touch only the totals of their two blocks, exactly.
 
-    Its tasks may then merge for themselves, in any order, which one thread could not do for many.
+    Its tasks may then merge on their workers, in any order. One merging thread cannot keep up with 64.
     """
 
     # Whether the rows have totals, as well as the lanes.

@@ -96,7 +96,8 @@ def sweep(
     """Fold the pairs of two blocks into `state`, or give up once another thread sets `stop[0]`.
 
     parts: for a sum, the only rectangles to visit, each as the start and stop of its lanes and of its rows.
-    Lanes start at multiples of 64. Sums for each row spill over to the next multiple of 16.
+    Lanes start at multiples of 64. A reduction may add rubbish to the sums of up to 15 rows after a
+    part, so the caller leaves a gap there.
     """
     repair_unit = packing.unit if packing.exact_when_close else 0.0
     parts = np.array([[0, lanes.size, 0, rows.size]], np.int64) if parts is None else parts

@@ -240,8 +240,9 @@ def run_plan(
     read_ahead: int = 0,
     **options: Any,
 ) -> None:
-    """Run the plan's tasks and merge them in its order. The options are those of `run_resumable`.
+    """Run the plan's tasks and merge them: in its order, unless the reduction is `AnyOrder`.
 
+    The options are those of `run_resumable`.
     read_ahead: how many blocks before its turn a block of rows is packed.
     """
     start: Callable[..., Any] = reduction.start

@@ -14,7 +14,7 @@ FORMAT_COSTS = {"int8": 0.6, "int16": 1.0, "float32": 3.0, "float64": 6.0}
 PAIR_OVERHEAD = 48
 # Packing a row costs about as much as pairing it with this many.
 PACKING_OVERHEAD = 128
-# A short pass has up to this many tasks, which grow with it from a few milliseconds.
+# A short pass has at most this many tasks, and none under a few milliseconds.
 WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
 # A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
 USUAL_TASK_WORK = 6e9
@@ -92,7 +92,8 @@ def plan_pass(lanes: int, rows: int, width: int, format: Format, pairs: Pairs, l
     cost = FORMAT_COSTS[format.name]
     # The shortest pass that is worth threads makes two tasks. Short screens cost more than their products.
     least, usual = LEAST_TASK_WORK / 2 / max(cost, 1), USUAL_TASK_WORK / cost
-    count = 2 * min(max(round(math.sqrt(total / least) / 1.4), 1), WANTED_TASKS // 2)
+    # The count and the length of its tasks both grow as the root of a short pass's work. The count is even.
+    count = 2 * min(max(round(math.sqrt(total / least / 2)), 1), WANTED_TASKS // 2)
     wanted = min(max(total / count, least), max(total / TASKS_FOR_A_SERVER, usual))
     side = math.isqrt(int(wanted) // (width + PAIR_OVERHEAD))
     if pairs == Pairs.UNORDERED:

@@ -26,8 +26,8 @@ LARGE_BLOCK_ROWS, MANY_THREADS = 192 * LEAF, 16
 # Where the plan must follow from shapes alone: the bytes of a block, and the blocks of a group.
 FIXED_BLOCK_BYTES, FIXED_GROUP = 2**24, 6
 STATE_BYTES = 2**23
-# Rounds of tasks for every thread: the fewest, and as many as blocks over BLOCK_ROWS must leave. Blocks
-# shrink to make them, but no further than this.
+# A round is one task for each thread. Blocks above BLOCK_ROWS shrink until there are the usual rounds.
+# Smaller ones shrink until there are the fewest, but not below FEWEST_SHARED_ROWS.
 FEWEST_ROUNDS, USUAL_ROUNDS, FEWEST_SHARED_ROWS = 2, 4, 32 * LEAF
 
 

@@ -12,7 +12,7 @@ from fastgm.data import Rows, concatenate
 from fastgm.engine.pairs.axes import kd_order, leading_coordinates
 from fastgm.engine.pairs.pruned_pass import is_viewed
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import mapped
 from fastgm.tiles.frame import Frame
 
 # Cells have at least this many rows to search. Beyond USUAL_CELLS of them, they grow up to the most.
@@ -56,5 +56,5 @@ def reach_in_cells(
             reach[own] = kth_nearest(queries.select(own), data and data.select(others - len(queries)))
 
     task_bytes = 2**22 + cells.shape[1] * (pooled.width * (2 * pooled.dtype.itemsize + 4) + 64 * k)
-    run_tasks(search, cells, lambda *_: None, label="nearby rows", total=len(cells), task_bytes=task_bytes)
+    mapped(search, list(cells), label="nearby rows", task_bytes=task_bytes)
     return reach

@@ -13,7 +13,7 @@ from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import sweep_here
 from fastgm.engine.pairs.pilot import PILOT_ROWS, Pilot
-from fastgm.engine.pairs.plan import blocks, work
+from fastgm.engine.pairs.plan import work
 from fastgm.engine.pairs.pruned_pass import run_screen
 from fastgm.engine.pairs.survey import check_before_long_pass, choose_frame, is_small
 from fastgm.engine.search.cells import reach_in_cells, suits_cells
@@ -28,9 +28,8 @@ from fastgm.engine.search.short_sides import (
 )
 from fastgm.engine.search.tree import MOST_WIDTH, nearest_in_tree, suits_tree
 from fastgm.engine.tasks import settings
-from fastgm.engine.tasks.runner import one_pool, run_tasks
+from fastgm.engine.tasks.runner import in_blocks, one_pool
 from fastgm.engine.tasks.settings import require_memory
-from fastgm.reductions.base import length
 from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps, sort_heaps
 from fastgm.reductions.nearest import Nearest
 from fastgm.tiles.formats import FLOAT64
@@ -42,7 +41,7 @@ from fastgm.tiles.sweep import Pairs
 
 # A search that is not standalone is scanned only with this few queries.
 FEW_QUERIES = 4
-# Among this few rows, nothing is quicker than shortlists.
+# With no more rows than this, shortlists are the quickest route whatever the data.
 FEW_ROWS = 2**11
 # Beyond this k, heaps are costly: each gets a guessed reach to start from, and a task keeps only its lanes'.
 MOST_PLAIN_K = 32
@@ -179,14 +178,11 @@ def _typical_reach(search: Search, data: Rows) -> np.ndarray:
 
 def in_ascending_order(found: Heaps) -> Heaps:
     count, k = found.values.shape
-    run_tasks(
+    in_blocks(
         lambda span: sort_heaps(Heaps(found.values[span], found.indices[span])),
-        blocks(count, max(SORTED_PER_TASK // k, 1)),
-        lambda *_: None,
+        count,
+        max(SORTED_PER_TASK // k, 1),
         label="sorting neighbours",
-        total=count,
-        amount=length,
-        uses_blas=False,
     )
     return found
 

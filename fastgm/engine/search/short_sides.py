@@ -84,7 +84,7 @@ def is_short(queries: Rows, data: Rows) -> bool:
 def suits_shortlist(queries: Rows, data: Rows, k: int) -> bool:
     """Its tasks write straight into the result, so cannot be sent to a cluster or saved."""
     current, size = settings.current(), len(data) * data.width * data.dtype.itemsize
-    if len(data) > MOST_LISTED_ROWS or k > MOST_LISTED_K or current.client is not None or current.checkpoint:
+    if len(data) > MOST_LISTED_ROWS or k > MOST_LISTED_K or not current.is_plain:
         return False
     fits_cache = size <= MOST_LISTED_BYTES or is_short(queries, data)
     return fits_cache and size + BYTES_PER_ROW * len(data) <= current.memory_budget // 2

@@ -95,26 +95,18 @@ def run_tasks(
 
 
 def mapped(
-    function: Callable[[Task], Outcome],
-    tasks: Sequence[Task],
-    *,
-    label: str,
-    task_bytes: int = 0,
-    most_in_a_row: int = 1,
+    function: Callable[[Task], Outcome], tasks: Sequence[Task], *, most_in_a_row: int = 1, **options: Any
 ) -> list[Outcome]:
-    """`run_tasks`, with the outcomes as a list.
+    """`run_tasks`, with its options, and with the outcomes as a list.
 
     most_in_a_row: for tasks so short that handing them out one by one would hold up many threads.
     """
     current, found = settings.current(), list[Outcome]()
-    size = (
-        1
-        if current.client
-        else max(min(most_in_a_row, len(tasks) // min(current.thread_count, FEW_THREADS)), 1)
-    )
+    share = len(tasks) // min(current.thread_count, FEW_THREADS)
+    size = 1 if current.client else max(min(most_in_a_row, share), 1)
     runs = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    options: dict[str, Any] = {"label": label, "total": len(tasks), "amount": len, "task_bytes": task_bytes}
-    run_tasks(functools.partial(_each, function), runs, lambda _, outcomes: found.extend(outcomes), **options)
+    each = functools.partial(_each, function)
+    run_tasks(each, runs, lambda _, outcomes: found.extend(outcomes), total=len(tasks), amount=len, **options)
     return found
 
 

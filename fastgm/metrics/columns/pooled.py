@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import special
 
-from fastgm.engine.tasks.runner import run_tasks
+from fastgm.engine.tasks.runner import mapped
 from fastgm.metrics.columns.result import ColumnType
 
 Found = TypeVar("Found")
@@ -39,17 +39,8 @@ def for_each(function: Callable[[Any], Found], items: Sequence[Any], rows: int) 
     """`function` of each item, which stands for work on a column or a pair with so many pooled rows."""
     if rows < LEAST_THREADED_ROWS:
         return list(map(function, items))
-    found: list[Found] = []
-    run_tasks(
-        lambda item: function(item),
-        items,
-        lambda _, outcome: found.append(outcome),
-        label="columns",
-        total=len(items),
-        task_bytes=48 * rows,
-        uses_blas=False,
-    )
-    return found
+    # A lambda, so that the columns stay in this process.
+    return mapped(lambda item: function(item), items, label="columns", task_bytes=48 * rows, uses_blas=False)
 
 
 def homogeneity_pvalue(first: np.ndarray, second: np.ndarray) -> float:

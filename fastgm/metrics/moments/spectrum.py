@@ -10,7 +10,7 @@ from fastgm.metrics.moments.overlap import Overlap
 
 SVD_IS_CHEAP_UP_TO = 512
 # On a pessimistic estimate of the distance's relative error, where eigenvalues stand in for an SVD.
-TOLERANCE, CHEAP_TOLERANCE = 1e-6, 1e-12
+TOLERANCE = 1e-6
 # Below this share of the largest value, rounding the squares mixes the singular vectors.
 SMALLEST_VALUE = 1e-6
 
@@ -44,12 +44,11 @@ def covariance_term(overlap: Overlap, mean_term: float, spectrum: Spectrum | Non
     traces = overlap.traces
     if not overlap.cross.size or not traces:
         return traces
-    is_cheap = min(overlap.cross.shape) <= SVD_IS_CHEAP_UP_TO
-    if spectrum or not is_cheap:
+    if min(overlap.cross.shape) > SVD_IS_CHEAP_UP_TO:
         values, noise = _from_spectrum(spectrum) if spectrum else _from_eigenvalues(overlap)
         error = 2 * traces * (np.hypot(values, noise) - values).sum()
         term = traces * (1 - 2 * float(values.sum()))
-        if error < (CHEAP_TOLERANCE if is_cheap else TOLERANCE) * (mean_term + term):
+        if error < TOLERANCE * (mean_term + term):
             return max(term, 0.0)
     return max(traces * (1 - 2 * float(np.linalg.svdvals(_scaled_cross(overlap)).sum())), 0.0)
 
