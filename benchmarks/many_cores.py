@@ -22,7 +22,7 @@ JOBS = {
     "parzen": (170_000, lambda x, y: gm.parzen(x, y, sigma=float(x[:999].astype(float).std(axis=0).mean()))),
     "neighbors": (220_000, lambda x, y: gm.nearest_neighbors(x, y, k=10)),
     "prdc": (150_000, gm.prdc),
-    "sliced_wasserstein": (170_000, gm.sliced_wasserstein),
+    "sliced_wasserstein": (220_000, gm.sliced_wasserstein),
     "mauve": (200_000, gm.mauve),
     "evaluate": (85_000, gm.evaluate),
 }

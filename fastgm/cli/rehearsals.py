@@ -164,7 +164,9 @@ def others(format: Format) -> None:
     gm.neighbors_within(np.random.default_rng(0).normal(size=(20_000, 2)), radius=0.01)
     gm.frechet_distance(*np.random.default_rng(0).normal(size=(2, 20_000, 256)))
     gm.nearest_neighbors(X[:1], Y, metric="cosine")
-    gm.sliced_wasserstein(X, Y)
+    for precision in ("auto", "float64"):
+        with gm.config(precision=precision):
+            gm.sliced_wasserstein(X, Y)
     gm.evaluate(X, Y)
 
 

@@ -14,9 +14,10 @@ from fastgm.engine.pairs.survey import choose_frame, lengths_of
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.progress import progress_bar
-from fastgm.engine.tasks.runner import one_pool, run_tasks
+from fastgm.engine.tasks.runner import in_blocks, mapped, one_pool, run_tasks
 from fastgm.errors import InputError, generator, whole_number
 from fastgm.metrics.vectors import real_array
+from fastgm.reductions.line_transport import transport_on_lines
 from fastgm.results import Estimate, Influence, mean_and_stderr
 from fastgm.tiles.frame import Frame
 from fastgm.tiles.framing import framed_block
@@ -25,6 +26,8 @@ from fastgm.tiles.framing import framed_block
 GROUP_BYTES = 2**27
 # Entries in a task's block of rows, and in its batch of projections to sort.
 BLOCK_ENTRIES, SORTED_ENTRIES = 2**18, 2**16
+# Directions in a task, as far as its size allows. With fewer, merging would hold up many threads.
+USUAL_SORTED, MOST_SORTED_ENTRIES = 4, 2**21
 TOUCHED_ENTRIES = 2**21
 # In multiply-adds. Below it, float32 would save a few milliseconds at most.
 LEAST_FLOAT32_WORK = 2**30
@@ -135,44 +138,40 @@ def _transport(
     x: Rows, y: Rows, frame: Frame, count: int, directions: Callable[[int], Iterator[np.ndarray]], dtype: type
 ) -> tuple[np.ndarray, list[np.ndarray], float]:
     """Each direction's squared distance, each row's summed potential, and the longest direction's length."""
-    matching, rows = _Matching(len(x), len(y)), len(x) + len(y)
+    rows = len(x) + len(y)
     fitting = max(GROUP_BYTES // (rows * np.dtype(dtype).itemsize + 12 * x.width), 1)
-    step = min(max(SORTED_ENTRIES // rows, 1), fitting)
+    step = min(max(SORTED_ENTRIES // rows, min(USUAL_SORTED, MOST_SORTED_ENTRIES // rows), 1), fitting)
     size = fitting - fitting % step
     # Whole groups, of whole tasks, so that memory changes no bit.
     held = min(size * max(settings.current().memory_budget // (2 * GROUP_BYTES), 1), count)
     projected = _touched(held, rows, dtype)
-    squares, potentials, longest = [], [np.zeros(len(x)), np.zeros(len(y))], 0.0
+    squares, potentials, longest = [], np.zeros(rows), 0.0
 
-    def merge(_: slice, found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+    def merge(_: slice, found: tuple[np.ndarray, np.ndarray]) -> None:
         squares.append(found[0])
-        potentials[0] += found[1]
-        potentials[1] += found[2]
+        potentials[:] += found[1]
 
     with serial_blas(), progress_bar("sliced Wasserstein", count) as advance:
         for group in directions(held):
             longest = max(longest, math.sqrt(np.einsum("ij,ij->i", group, group).max()))
             _project(x, y, frame, group.astype(dtype, copy=False), size, projected[: len(group)])
             run_tasks(
-                lambda span: matching.transport(projected[span, : len(x)], projected[span, len(x) :]),
+                lambda span: transport_on_lines(projected[span], len(x)),
                 blocks(len(group), step),
                 merge,
                 label="sorting projections",
                 total=len(group),
                 amount=lambda span: span.stop - span.start,
-                task_bytes=32 * rows * min(step, count),
+                task_bytes=8 * rows * (min(step, count) + 3),
             )
             advance(len(group))
-    return np.concatenate(squares), potentials, longest
+    return np.concatenate(squares), np.split(potentials, [len(x)]), longest
 
 
 def _touched(height: int, width: int, dtype: type) -> np.ndarray:
     """Each projecting task writes to every row, so the first of them would wait for all the pages."""
     array: np.ndarray = np.empty(height * width, dtype)
-    spans = list(blocks(array.size, TOUCHED_ENTRIES))
-    run_tasks(
-        lambda span: array[span][::512].fill(0), spans, lambda *_: None, label="allocating", total=len(spans)
-    )
+    in_blocks(lambda span: array[span][::512].fill(0), array.size, TOUCHED_ENTRIES, label="allocating")
     return array.reshape(height, width)
 
 
@@ -190,55 +189,7 @@ def _project(x: Rows, y: Rows, frame: Frame, directions: np.ndarray, group: int,
         for part in parts:
             project(part)
     else:
-        run_tasks(
-            project,
-            parts,
-            lambda *_: None,
-            label="projecting",
-            total=len(parts),
-            task_bytes=16 * size * x.width,
-        )
-
-
-class _Matching:
-    """Optimal transport on a line, between n and m points: it pairs equal quantiles."""
-
-    def __init__(self, n: int, m: int) -> None:
-        self.is_one_to_one = n == m
-        if n != m:
-            # In units of 1 / nm, the quantiles at which either side moves on to its next point.
-            ends = np.union1d(np.arange(1, n + 1) * m, np.arange(1, m + 1) * n)
-            self.x_ranks, self.y_ranks = (ends - 1) // m, (ends - 1) // n
-            self.masses = np.diff(ends, prepend=0) / (n * m)
-            self.x_partners, self.y_partners = np.arange(1, n) * m // n, np.arange(1, m) * n // m
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def transport(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of [direction, point] arrays: each direction's cost, and each point's potential, summed."""
-        x_order, y_order = x.argsort(), y.argsort()
-        x, y = np.sort(x).astype(np.float64, copy=False), np.sort(y).astype(np.float64, copy=False)
-        if self.is_one_to_one:
-            gaps = x - y
-            costs = np.einsum("ij,ij->i", gaps, gaps) / gaps.shape[1]
-            x_slopes = gaps[:, 1:] + gaps[:, :-1]
-            del gaps
-            return costs, _potential(x, x_slopes, x_order), -_potential(y, x_slopes, y_order)
-        gaps = x.take(self.x_ranks, axis=1) - y.take(self.y_ranks, axis=1)
-        costs = np.square(gaps, out=gaps) @ self.masses
-        del gaps
-        return (
-            costs,
-            _potential(x, x[:, 1:] + x[:, :-1] - 2 * y.take(self.x_partners, axis=1), x_order),
-            _potential(y, y[:, 1:] + y[:, :-1] - 2 * x.take(self.y_partners, axis=1), y_order),
-        )
-
-
-def _potential(points: np.ndarray, slopes: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Kantorovich's potential, whose slope is twice the distance that a point is moved, by original row."""
-    steps = np.zeros_like(points)
-    np.subtract(points[:, 1:], points[:, :-1], out=steps[:, 1:])
-    steps[:, 1:] *= slopes
-    return np.bincount(order.ravel(), np.cumsum(steps, axis=1, out=steps).ravel())
+        mapped(project, parts, label="projecting", task_bytes=16 * size * x.width, most_in_a_row=4)
 
 
 def _result(

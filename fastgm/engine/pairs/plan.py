@@ -17,7 +17,7 @@ PACKING_OVERHEAD = 128
 # A short pass has at most this many tasks, and none under a few milliseconds.
 WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
 # A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
-USUAL_TASK_WORK = 6e9
+USUAL_TASK_WORK = 8e9
 # At this count tasks grow again, as far as their blocks allow. Most servers' core counts divide it.
 TASKS_FOR_A_SERVER = 384
 # In a pass of more than twice this many tasks, the last are cut in three, so that threads end together.

@@ -20,7 +20,8 @@ from fastgm.tiles.frame import Frame
 from fastgm.tiles.framing import framed_block
 
 KEPT_VARIANCE = 0.9
-BLOCK_ENTRIES, LAPACK_BLOCK = 2**18, 64
+# Blocks grow with a large set, between these sizes, so that it has not too many tasks to merge.
+BLOCK_ENTRIES, WANTED_BLOCKS, LAPACK_BLOCK = (2**18, 2**20), 128, 64
 # Later steps move too few rows to show beside the noise of the random starts.
 MOST_STEPS, SETTLED_SHARE = 30, 0.025
 # As in FAISS, k-means is fitted on a sample where cells are much larger than usual.
@@ -38,7 +39,7 @@ def principal_rows(pooled: Rows) -> Rows:
         # Rounded after the product, so that copies of a row stay equal wherever they lie in a block.
         return (rows @ components).astype(np.float32)
 
-    blocks = row_blocks(unit, max(BLOCK_ENTRIES // unit.width, 256))
+    blocks = row_blocks(unit, max(_block_rows(unit), 256))
     run_tasks(
         reduced,
         blocks,
@@ -74,7 +75,7 @@ def _principal_components(unit: Rows) -> tuple[np.ndarray, np.ndarray]:
             operator.iadd,
             np.zeros((unit.width + 1, unit.width)),
             unit,
-            row_blocks(unit, max(unit.width, min(BLOCK_ENTRIES // unit.width, 4096))),
+            row_blocks(unit, max(unit.width, min(_block_rows(unit), 4096))),
             label="covariance",
         )
         offset = sums[0] / len(unit)
@@ -86,6 +87,10 @@ def _principal_components(unit: Rows) -> tuple[np.ndarray, np.ndarray]:
         return mean, np.zeros((unit.width, 1))
     vectors = centred.T @ vectors / np.sqrt(variances) if is_wide else vectors
     return mean, vectors.astype(np.float64) * frame.unit
+
+
+def _block_rows(rows: Rows) -> int:
+    return int(np.clip(len(rows) * rows.width // WANTED_BLOCKS, *BLOCK_ENTRIES)) // rows.width
 
 
 def _leading_axes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
