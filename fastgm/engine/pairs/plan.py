@@ -17,11 +17,11 @@ PACKING_OVERHEAD = 128
 # A short pass has at most this many tasks, and none under a few milliseconds.
 WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
 # A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
-USUAL_TASK_WORK = 8e9
+USUAL_TASK_WORK = 7e9
 # At this count tasks grow again, as far as their blocks allow. Most servers' core counts divide it.
 TASKS_FOR_A_SERVER = 384
-# In a pass of more than twice this many tasks, the last are cut in three, so that threads end together.
-LAST_TASKS = 32
+# In a pass of more than four times this many tasks, the last are cut in three, so that threads end together.
+LAST_TASKS = 16
 ROW_BLOCK_BYTES, LANE_BLOCK_BYTES = 2**24, 2**23
 MOST_ROWS, MOST_LANES = 2**15, 2**14
 # Whole tiles on every processor.
@@ -41,7 +41,7 @@ class Plan:
         is_long = False
         for number, task in enumerate(self._whole_tasks()):
             last.append(task)
-            is_long = number >= 2 * LAST_TASKS
+            is_long = number >= 4 * LAST_TASKS
             if len(last) > LAST_TASKS:
                 yield last.popleft()
         size = LANE_STEP * math.ceil(self.lanes_per_task / (3 if is_long else 1) / LANE_STEP)
