@@ -24,6 +24,7 @@ Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
+WAKINGS_PER_QUEUE = 8
 # A pass of this few tasks goes ahead of longer ones. A job with many such passes would wait at each.
 MOST_URGENT_TASKS = 32
 # Short tasks are strung together only while this many threads still get some.
@@ -259,16 +260,23 @@ def _on_threads(
                     del task
                 if not queued:
                     return
-                _wait(pool, queued[0][1])
-                yield queued[0][0], queued.popleft()[1].result()
+                # Waking for each of many tasks would take the GIL from their threads as often.
+                batch = max(len(queued) // WAKINGS_PER_QUEUE, 1)
+                _wait(pool, queued[batch - 1][1])
+                for _ in range(batch):
+                    _wait(pool, queued[0][1])
+                    yield queued[0][0], queued.popleft()[1].result()
         finally:
             _abandon(stop, [call for _, call in queued])
 
 
 def tasks_in_flight(pool: Pool, task_bytes: int) -> int:
-    """How far ahead of its merge a pass may draw. Passes that run together share the allowance."""
+    """How far ahead of its merge a pass may draw. Passes that run together share the allowance.
+
+    Each still has enough to keep every thread busy, since the others may end at any time.
+    """
     threads = min(pool.cores, pool.memory // max(task_bytes, 1))
-    return max(math.ceil(TASKS_PER_THREAD * threads / max(pool.passes, 1)), TASKS_PER_THREAD)
+    return max(math.ceil(TASKS_PER_THREAD * threads / max(pool.passes, 1)), threads, TASKS_PER_THREAD)
 
 
 def _on_this_thread(function: Callable[[Any], Any], tasks: Iterator[Any]) -> Generator[tuple[Any, Any]]:
