@@ -1,9 +1,12 @@
 """One label for each row."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from fastgm.data.readers.cells import BOOLEANS, MISSING
 from fastgm.data.readers.files import read_labels
 from fastgm.data.readers.mixed_tables import column_values, is_mixed_table
 from fastgm.data.readers.objects import to_array
@@ -19,13 +22,12 @@ def as_labels(source: Any, rows: Rows, table: Any = None) -> np.ndarray:
 
     `source` is an array-like or one path, which may be a folder or pattern of shards and may end in
     `:key` or `:column`. A list of strings is the labels themselves. Where the rows came from a `table`,
-    a string that is no path names one of its columns.
+    a string that is no file names one of its columns. A folder counts only if there is no such column.
     """
     name = str(source) if is_path(source) else "labels"
     with reading(name):
-        if isinstance(source, str) and not _is_found(source) and is_mixed_table(table):
-            name = f"column {source!r} of {rows.name}"
-            labels = spelled_labels(column_values(table, rows.name, source))
+        if isinstance(source, str) and (cells := _column(table, rows.name, source)) is not None:
+            name, labels = f"column {source!r} of {rows.name}", _labels_of(cells)
         else:
             labels = read_labels(source) if is_path(source) else to_array(source, name)
     if labels.shape[1:] == (1,):
@@ -49,6 +51,21 @@ def as_labels(source: Any, rows: Rows, table: Any = None) -> np.ndarray:
         raise InputError(f"row {usable.argmin()} of {name} has no label")
     with reading(name):
         return np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+
+
+def _column(table: Any, name: str, source: str) -> list[str | None] | None:
+    is_folder = os.path.isdir(source)  # noqa: PTH112
+    if (is_folder or not _is_found(source)) and is_mixed_table(table):
+        with suppress(*[InputError] * is_folder):
+            return column_values(table, name, source)
+    return None
+
+
+def _labels_of(cells: list[str | None]) -> np.ndarray:
+    """Missing values and booleans are spelled as in the table's other columns."""
+    cells = [None if cell is None or cell.strip() in MISSING else cell for cell in cells]
+    truths = [BOOLEANS.get((cell or "").strip().lower()) for cell in cells]
+    return spelled_labels(cells) if None in truths else np.array(truths, bool)
 
 
 def _is_found(path: str) -> bool:

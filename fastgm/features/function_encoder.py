@@ -174,13 +174,17 @@ def _run_module(module: Any, batch: Any) -> Any:
     """In evaluation mode: dropout would add noise, and batch normalisation would learn from the samples."""
     import torch
 
-    tensors = itertools.chain(module.parameters(), module.buffers())
-    device = next((tensor.device for tensor in tensors), "cpu")
+    tensors = list(itertools.chain(module.parameters(), module.buffers()))
+    if not isinstance(batch, list):
+        floats = (
+            tensor.dtype for tensor in tensors if tensor.is_floating_point() and batch.dtype.kind == "f"
+        )
+        batch = torch.from_numpy(batch).to(tensors[0].device if tensors else "cpu", next(floats, None))
     modes = {part: part.training for part in module.modules()}
     try:
         with torch.no_grad():
             module.eval()
-            return module(batch if isinstance(batch, list) else torch.from_numpy(batch).to(device))
+            return module(batch)
     finally:
         for part, training in modes.items():
             part.training = training

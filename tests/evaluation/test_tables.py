@@ -117,3 +117,20 @@ def test_labels_can_name_a_column(tmp_path, rng, form):
     assert {each.label for each in named.models[0].classes} == {0, 1, 2}
     with pytest.raises(gm.InputError, match="no column 'klass'"):
         gm.evaluate(*sources, labels="klass", **options)
+
+
+@pytest.mark.parametrize("spelling", [("FALSE", "TRUE"), ("0", "1")])
+def test_a_column_of_labels_is_read_as_the_table_reads_it(tmp_path, monkeypatch, rng, spelling):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "target").mkdir()
+    real, made = (
+        pandas.DataFrame({"size": rng.normal(size=90), "target": rng.random(90) < 0.5}) for _ in range(2)
+    )
+    made.assign(target=[spelling[each] for each in made["target"]]).to_csv("made.csv", index=False)
+    options = {"metrics": "coverage", "baseline": False, "labels": "target", "generated_labels": "target"}
+    from_file, from_frame = (gm.evaluate(real, each, **options) for each in ("made.csv", made))
+    assert repr(from_file.models[0].classes) == repr(from_frame.models[0].classes)
+    assert not any("no class" in note for note in from_file.notes)
+    made.assign(target=[1] * 4 + [None] + [0] * 85).to_csv("gap.csv", index=False, na_rep="NA")
+    with pytest.raises(gm.InputError, match=r"row 4 of column 'target' of .* has no label"):
+        gm.evaluate(real, "gap.csv", **options)

@@ -118,3 +118,9 @@ def test_a_module_gets_tensors_and_runs_for_inference(rng, device):
     assert np.allclose(found, np.tanh(samples), atol=1e-6)
     assert [part.training for part in module] == [True, True, False]
     assert not module[0].running_mean.any()
+
+
+def test_a_module_gets_floats_of_its_own_precision(rng):
+    samples, module = rng.normal(size=(20, 6)), torch.nn.Linear(6, 3)
+    expected = samples @ module.weight.detach().numpy().T + module.bias.detach().numpy()
+    assert np.allclose(gm.extract_features(samples, module), expected, atol=1e-5)

@@ -74,7 +74,7 @@ def infer_kind(column: str, values: Values, decimal_comma: bool, name: str) -> K
         if values.dtype.kind == "M":
             return Kind("date")
         return _numeric_kind(column, *np.unique(values[values == values], return_counts=True))
-    if (plain := plain_numbers(values, decimal_comma)) is not None:
+    if (plain := plain_numbers(values, decimal_comma)) is not None and np.isfinite(plain).all():
         return infer_kind(column, plain, decimal_comma, name)
     counts = _present(values)
     if counts and all(cell.lower() in BOOLEANS for cell in counts):
