@@ -160,8 +160,10 @@ class Run:
         compared = [step.metric for step in steps if not step.metric.uses_holdout]
         most_rows = min(step.size or len(model) for step in steps)
         encode_now(*parts, *(step.real for step in steps))
-        if self.settings["findings"] or side.real.labels is not None:
-            encode_now(side.real, model, *side.sets[1:] * self.settings["findings"])
+        if self.settings["findings"]:
+            encode_now(*side.sets, model)
+        elif side.real.labels is not None:
+            encode_now(side.real, model)
         # The diagnosis runs beside the metrics, and waits for one only where it needs its result.
         scored = {
             step.metric.name: Scored(

@@ -102,6 +102,22 @@ def test_queries_without_a_reach_do_not_stop_the_pruning(early_pruning):  # noqa
     check_found(STRATEGIES["reach from cells"].run(search), queries, data, 3)
 
 
+def test_the_budget_bounds_a_cell():
+    queries, data = (
+        as_rows(rows, "rows") for rows in np.random.default_rng(0).random((2, 12_000, 700), np.float32)
+    )
+    sizes = []
+    with gm.config(memory="16MB"):
+        cells.reach_in_cells(
+            queries, data, 3, choose_frame(data), lambda *sides: sizes.append(sum(map(len, sides))) or 0
+        )
+    assert sum(sizes) == 24_000 and 12 * 700 * max(sizes) <= 4e6
+    many, few = (as_rows(np.zeros((count, 4)), "rows") for count in (80_000, 12_000))
+    assert (
+        cells.suits_cells(few, few) and not cells.suits_cells(many, few) and not cells.suits_cells(few, many)
+    )
+
+
 def test_balls_and_parzen_windows(early_pruning):  # noqa: F811
     x, y = low_rank_pair(1201, 1303, 80)
     check_balls(x, y, 3)

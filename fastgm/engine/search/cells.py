@@ -18,8 +18,9 @@ from fastgm.tiles.frame import Frame
 # Cells have at least this many rows to search. Beyond USUAL_CELLS of them, they grow up to the most.
 FEWEST_CELL_ROWS, USUAL_CELLS, MOST_CELL_ROWS = 700, 64, 4096
 FEWEST_CELLS = 16
-# Every row is read for the cells, but only the queries gain.
-MOST_ROWS_FOR_A_QUERY = 6
+# Of the two sets' sizes. Every row is read for the cells, but only the queries gain; and among far fewer
+# rows than queries, a pass has little else to do than to find first reaches.
+MOST_RATIO = 6
 # The coordinates, the order, and their copies.
 BYTES_FOR_A_ROW = 120
 
@@ -28,7 +29,8 @@ def suits_cells(queries: Rows, data: Rows | None) -> bool:
     """Cells take rows from all over a set, which is quick only if it is in memory or mapped."""
     sets, current = [queries] if data is None else [queries, data], settings.current()
     return (
-        FEWEST_CELLS * FEWEST_CELL_ROWS <= len(sets[-1]) <= MOST_ROWS_FOR_A_QUERY * len(queries)
+        len(sets[-1]) >= FEWEST_CELLS * FEWEST_CELL_ROWS
+        and max(map(len, sets)) <= MOST_RATIO * min(map(len, sets))
         and BYTES_FOR_A_ROW * sum(map(len, sets)) <= current.memory_budget
         # A checkpoint must be resumed with any budget, so with the same first reaches.
         and current.is_plain
@@ -47,6 +49,9 @@ def reach_in_cells(
     pooled = queries if data is None else concatenate([queries, data], queries.name)
     searched = len(queries if data is None else data)
     count = max(min(searched // FEWEST_CELL_ROWS, USUAL_CELLS), 2 * searched // MOST_CELL_ROWS)
+    row_bytes = pooled.width * (2 * pooled.dtype.itemsize + 4) + 64 * k
+    # One cell takes a quarter of the budget at most. The count is then rounded down to a power of two.
+    count = max(count, min(8 * len(pooled) * row_bytes // settings.current().memory_budget, searched))
     cells = kd_order(leading_coordinates(pooled, frame), count.bit_length() - 1)
     reach = np.full(len(queries), np.inf)
 
@@ -55,6 +60,6 @@ def reach_in_cells(
         if len(own) and len(own if data is None else others) > k:
             reach[own] = kth_nearest(queries.select(own), data and data.select(others - len(queries)))
 
-    task_bytes = 2**22 + cells.shape[1] * (pooled.width * (2 * pooled.dtype.itemsize + 4) + 64 * k)
+    task_bytes = 2**22 + cells.shape[1] * row_bytes
     mapped(search, list(cells), label="nearby rows", task_bytes=task_bytes)
     return reach

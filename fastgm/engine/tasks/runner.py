@@ -24,6 +24,7 @@ Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
+# The merging thread wakes this often for a queue of tasks. Each time, it takes the GIL from their threads.
 WAKINGS_PER_QUEUE = 8
 # A pass of this few tasks goes ahead of longer ones. A job with many such passes would wait at each.
 MOST_URGENT_TASKS = 32
@@ -260,7 +261,6 @@ def _on_threads(
                     del task
                 if not queued:
                     return
-                # Waking for each of many tasks would take the GIL from their threads as often.
                 batch = max(len(queued) // WAKINGS_PER_QUEUE, 1)
                 _wait(pool, queued[batch - 1][1])
                 for _ in range(batch):
