@@ -167,6 +167,7 @@ def record(job, cores, *, with_gil=True):
         patches = [(Pool, "submit", noting_submit), (Call, "run", noting_run), (runner, "_wait", noting_wait)]
         patches += [(Pool, "start_job", lambda pool, call: start_job(pool, spawn(call, False)))]
         patches += [(BlockCache, "get", noting_get), (passes, "RLock", NotingLock)]
+        patches += [(Pool, "_retires", lambda _: False)]
         for name, module in list(sys.modules.items()):
             if name.startswith("fastgm.") and vars(module).get("holding") is holding:
                 patches.append((module, "holding", noting_holding))

@@ -160,16 +160,27 @@ class Pool:
         return False
 
     def _work(self) -> None:
-        while self._run(self._admitted.get()):
-            pass
+        while call := self._admitted.get():
+            self._run(call)
+            if self._retires():
+                return
         self._admitted.put(None)
 
-    def _run(self, call: Call | None) -> bool:
-        if call is None:
-            return False
-        call.run()
+    def _run(self, call: Call | None) -> None:
+        if call:
+            call.run()
+            with self._lock:
+                self._running -= 1
+                self._running_bytes -= call.size
+                self._admit()
+
+    def _retires(self) -> bool:
+        """Whether a worker is spare while calls wait for memory, and so should end.
+
+        Without the GIL, an object that another thread drops is freed only when its maker next runs, or ends.
+        """
         with self._lock:
-            self._running -= 1
-            self._running_bytes -= call.size
-            self._admit()
-        return True
+            has_core = self._running + self._busy_jobs < self.cores
+            is_spare = bool(self._waiting) and has_core and self._workers > self._running
+            self._workers -= is_spare
+        return is_spare
