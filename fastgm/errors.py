@@ -45,12 +45,12 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
-def generator(rng: Any) -> "np.random.Generator":
+def generator(rng: Any) -> np.random.Generator:
     import numpy as np  # Here, so that `fastgm --help` does not wait for it.
 
     try:
         return np.random.default_rng(rng)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"rng must be a seed of at least 0 or a NumPy generator, not {rng!r}") from None
 
 

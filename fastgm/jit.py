@@ -9,7 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import platformdirs
@@ -18,8 +18,6 @@ from numba.extending import overload
 
 import fastgm
 from fastgm.compiler.events import note_compiling
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every source that compiled code can call. An edit retires the cached code of the modules that import it.
 COMPILED_SOURCES = ("jit.py", "compiler/*.py", "formulas.py", "simd/*.py", "tiles/*.py", "reductions/*.py")
@@ -45,7 +43,7 @@ if _IS_CHECKED:
 _bodies: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """An entry point from Python. It releases the GIL and is cached on disk.
 
     The NamedTuples that it is given can only be passed on, or have their fields read by name.
@@ -58,13 +56,13 @@ def compiled(function: Function) -> Function:
     return dispatcher
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled code calls."""
     # Unless told, it would inherit the choice of its first caller, and be optimised anew at every call.
     return numba.njit(forceinline=False, **_INNER_OPTIONS)(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """An inner function that is too short, or has too many arguments, to be worth a call."""
     return numba.njit(forceinline=True, **_INNER_OPTIONS)(function)
 
@@ -75,7 +73,9 @@ def nonnegative(index: int) -> int:
     return index & (2**62 - 1)
 
 
-def implements(hook: Callable[..., Any], owner: type | None = None) -> Callable[[Function], Function]:
+def implements[Function: Callable[..., Any]](
+    hook: Callable[..., Any], owner: type | None = None
+) -> Callable[[Function], Function]:
     """Make a function the body of `hook` where the first argument is an `owner`, a NamedTuple class.
 
     With no owner it is the default, which belongs in the hook's file. The choice is made while

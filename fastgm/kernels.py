@@ -111,7 +111,7 @@ class BandwidthKernel(Kernel):
         return dataclasses.replace(self, sigma=median() or 1.0) if self.sigma == "median" else self
 
     def finest_scale(self, reach: float) -> float:
-        return float(np.min(self.sigma))
+        return float(np.array(self.sigma, float).min())
 
     def _inverse_sigmas(self, unit: float, power: int) -> np.ndarray:
         with np.errstate(over="ignore", divide="ignore"):

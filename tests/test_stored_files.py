@@ -31,7 +31,11 @@ def holds(new, old):
     """Whether every entry of the old JSON is in the new."""
     if isinstance(old, dict):
         return all(key in new and holds(new[key], item) for key, item in old.items())
-    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+    return (
+        len(new) == len(old) and all(map(holds, new, old, strict=True))
+        if isinstance(old, list)
+        else new == old
+    )
 
 
 @pytest.mark.parametrize("name", ["report.json", "default_report.json"])

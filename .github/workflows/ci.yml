@@ -13,15 +13,16 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        python: ["3.11", "3.15"]
+        python: ["3.14", "3.15"]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      # Where h5py has no wheel yet, pip builds it.
+      - uses: mamba-org/setup-micromamba@v2
+      # h5py has no wheel for 3.15, so pip builds it.
       - run: sudo apt-get update && sudo apt-get install --yes libhdf5-dev pkg-config
-      - run: bash .ci/run
+      - run: PYTHON=python bash .ci/run
 
   platforms:
     strategy:
@@ -33,7 +34,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: pip install ".[test]"
       - run: fastgm info
       - run: python -m tests.processors
@@ -58,7 +59,7 @@ jobs:
           fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: pip install asv
       - run: git branch --force main origin/main
       - run: asv machine --yes

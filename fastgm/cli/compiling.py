@@ -73,7 +73,7 @@ def compile_everything() -> None:
         run_tasks(finish, jobs, lambda *_: None, label="compiling", total=len(jobs), task_bytes=PROCESS_BYTES)
 
 
-def _rehearse(*arguments: str, stderr: Any) -> "subprocess.Popen[bytes]":
+def _rehearse(*arguments: str, stderr: Any) -> subprocess.Popen[bytes]:
     # It must import this very fastgm, and nothing from the user's folder that this process would not.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-P", "-m", "fastgm.cli.rehearsals", *arguments]

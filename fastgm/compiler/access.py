@@ -22,7 +22,7 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
         index = [index] if index.type == cgutils.intp_t else cgutils.unpack_tuple(builder, index)
     part = functools.partial(array_part, context, builder, array_type, array)
     if array_type.layout != "C":
-        distances = map(builder.mul, index, cgutils.unpack_tuple(builder, part("strides")))
+        distances = map(builder.mul, index, cgutils.unpack_tuple(builder, part("strides")), strict=True)
         return cgutils.pointer_add(builder, part("data"), functools.reduce(builder.add, distances))
     offset = index[0]
     for axis in range(1, len(index)):

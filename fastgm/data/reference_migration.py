@@ -39,7 +39,7 @@ def _options_in(text: str) -> dict[str, Any]:
     """Version 1 recorded options only as the repr of a dict, such as {'kernel': Laplace(sigma=2.0)}."""
     try:
         options = _value(ast.parse(text, mode="eval").body)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return {}
     if "estimator" in options:
         own = {name: options.pop(name) for name in list(options) if name not in ("estimator", "kernel")}

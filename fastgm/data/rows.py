@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from fastgm.data.work import Store, Stored, Work
+from fastgm.data.work import Store, Work
 from fastgm.errors import InputError
 
 # What `read` and `take` may return; compiled code reads exactly these.
@@ -99,15 +99,15 @@ class Rows(ABC):
     def expect(self, indices: np.ndarray) -> None:  # noqa: B027
         """A hint that these rows are about to be taken."""
 
-    def section(self, start: int, stop: int) -> "Rows":
+    def section(self, start: int, stop: int) -> Rows:
         """A contiguous part, still on demand, whose pickle holds only what that part needs."""
         return SectionRows(self, start, stop)
 
-    def detach_range(self, start: int, stop: int) -> "Rows":
+    def detach_range(self, start: int, stop: int) -> Rows:
         """Rows `start` to `stop`, in the smallest form that another process can read."""
         return SelectedRows(self, np.arange(start, stop))
 
-    def detach_indices(self, indices: np.ndarray) -> "Rows":
+    def detach_indices(self, indices: np.ndarray) -> Rows:
         """As `detach_range`, for scattered rows."""
         start, stop = int(indices.min()), int(indices.max()) + 1
         return SelectedRows(self.detach_range(start, stop), indices - start)
@@ -124,22 +124,22 @@ class Rows(ABC):
         vars(part).update(changes)
         return part
 
-    def select(self, indices: np.ndarray) -> "Rows":
+    def select(self, indices: np.ndarray) -> Rows:
         """Some of the rows, still on demand."""
         return SelectedRows(self, indices)
 
-    def stored(self, work: Work[Stored]) -> Stored | None:
+    def stored[Stored: tuple](self, work: Work[Stored]) -> Stored | None:
         """The result of this work, if it has been done and kept."""
         return self.store.get(work) if self.store else None
 
-    def work(self, work: Work[Stored]) -> Stored:
+    def work[Stored: tuple](self, work: Work[Stored]) -> Stored:
         """The result of this work, which is done once where the rows have a store."""
         if not self.store:
             return work.compute(self)
         with self.store.reserving(work):
             return self.stored(work) or self.keep(work, work.compute(self))
 
-    def keep(self, work: Work[Stored], result: Stored) -> Stored:
+    def keep[Stored: tuple](self, work: Work[Stored], result: Stored) -> Stored:
         """For a result that came as a by-product of other work."""
         if self.store:
             self.store.put(work, result)

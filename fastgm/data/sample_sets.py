@@ -16,7 +16,7 @@ class SampleSet(DerivedRows):
         self.store = store or Store()
 
     @classmethod
-    def of(cls, rows: Rows) -> "SampleSet":
+    def of(cls, rows: Rows) -> SampleSet:
         return rows if isinstance(rows, SampleSet) else cls(rows)
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastgm.data.rows import ArrayRows, Rows, check_samples
 from fastgm.errors import InputError
 
 # An array-like, batches of them, a path, a list of paths, or a reference.
-Samples: TypeAlias = Any
+type Samples = Any
 
 
 def as_rows(samples: Samples, name: str, *, widths: Iterable[int] = ()) -> Rows:

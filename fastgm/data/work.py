@@ -7,11 +7,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
-
-Stored = TypeVar("Stored", bound=tuple)
 
 # How to hold a lock. Jobs that share a pool set their own way, which lends their core while they wait.
 hold: ContextVar[Callable[[Any], AbstractContextManager[Any]]] = ContextVar(
@@ -22,7 +20,7 @@ _locks: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDic
 _locks_lock = threading.Lock()
 
 
-class Work(ABC, Generic[Stored]):
+class Work[Stored: tuple](ABC):
     """Ask for it with `rows.work(...)`. A subclass is a dataclass of the settings that it depends on."""
 
     name: ClassVar[str]
@@ -51,20 +49,20 @@ class Store:
     entries: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     prefix: str = ""
 
-    def get(self, work: Work[Stored]) -> Stored | None:
+    def get[Stored: tuple](self, work: Work[Stored]) -> Stored | None:
         entry = self.entries.get(self.prefix + work.key, {})
         return work.result(**entry) if entry.keys() == set(work.result._fields) else None
 
-    def put(self, work: Work[Stored], result: Any) -> None:
+    def put(self, work: Work, result: Any) -> None:
         self.entries[self.prefix + work.key] = result._asdict()
 
-    def reserving(self, work: Work[Stored]) -> AbstractContextManager[Any]:
+    def reserving(self, work: Work) -> AbstractContextManager[Any]:
         """Inside, no other thread does this work for this store."""
         key = id(self.entries), self.prefix + work.key
         with _locks_lock:
             lock = _locks.setdefault(key, threading.RLock())
         return hold.get()(lock)
 
-    def section(self, name: str) -> "Store":
+    def section(self, name: str) -> Store:
         """A view of the store that prefixes every key, for a subset of the rows."""
         return Store(self.entries, f"{self.prefix}{name}/")

@@ -52,7 +52,7 @@ class RealScores(Work[Json]):
     """What the stand-in scores against the anchor."""
 
     metric: Metric
-    baseline: "Baseline"
+    baseline: Baseline
     name, version, result = "scores", 2, Json
 
     def compute(self, rows: Rows) -> Json:

@@ -1,7 +1,7 @@
 """The two types of the features stage: what the user holds, and what turns that into rows."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from fastgm.data import Rows
 from fastgm.metrics.moments.accumulator import MeanAndCovariance
 
 # "rows" are features already; "arrays" are numbers that a function has still to encode.
-Kind: TypeAlias = Literal["rows", "arrays", "images", "texts", "table"]
+type Kind = Literal["rows", "arrays", "images", "texts", "table"]
 # JSON values, equal just when two sets of features can be compared. None of them is the user's data.
-Recipe: TypeAlias = dict[str, Any]
+type Recipe = dict[str, Any]
 
 
 class Items(ABC):
@@ -37,7 +37,7 @@ class Items(ABC):
         """Where the user can find an item."""
 
     @abstractmethod
-    def select(self, rows: np.ndarray) -> "Items":
+    def select(self, rows: np.ndarray) -> Items:
         """Some of the items, in the given order, with their labels. They can still be located."""
 
     @property

@@ -54,9 +54,5 @@ def _switches() -> list[tuple[Any, str, Any]]:
 
     backends: Any = torch.backends
     cuda, cudnn, cpu = backends.cuda, backends.cudnn, backends.mkldnn
-    if hasattr(backends, "fp32_precision"):  # From PyTorch 2.9, where the older switches may raise.
-        rounding = [
-            (each, "fp32_precision", "ieee") for each in (cuda.matmul, cudnn.conv, cpu.matmul, cpu.conv)
-        ]
-        return [*rounding, (cudnn, "benchmark", False)]
-    return [(cuda.matmul, "allow_tf32", False), (cudnn, "allow_tf32", False), (cudnn, "benchmark", False)]
+    rounding = [(each, "fp32_precision", "ieee") for each in (cuda.matmul, cudnn.conv, cpu.matmul, cpu.conv)]
+    return [*rounding, (cudnn, "benchmark", False)]

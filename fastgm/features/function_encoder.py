@@ -85,7 +85,7 @@ class FunctionEncoder(Encoder):
         return EncoderState({"name": self.name, "layout": self._layout, "recipe": self.recipe}, arrays)
 
     @classmethod
-    def restore(cls, state: EncoderState, function: Any) -> "FunctionEncoder":
+    def restore(cls, state: EncoderState, function: Any) -> FunctionEncoder:
         if not callable(function):
             raise InputError("the reference was made with a function; pass the same one as features")
         encoder, expected = cls(function), state.arrays["answer"]

@@ -36,7 +36,7 @@ class RowItems(Items):
         self.name, self._rows, self.moments = name, rows, moments
 
     @classmethod
-    def open(cls, source: Any, name: str, widths: Iterable[int] = ()) -> "RowItems":
+    def open(cls, source: Any, name: str, widths: Iterable[int] = ()) -> RowItems:
         """`widths` are those of the other sets, which tell a list of batches from a list of samples."""
         # A search for stored moments would list and sort a whole folder of images.
         moments, rows = None if holds_images(source) else ready_moments(source, name), None

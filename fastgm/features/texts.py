@@ -215,7 +215,7 @@ def _field_of(lines: dict[int, str], field: str | None, path: Path) -> list[Any]
     for number, line in lines.items():
         try:
             record = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             with reading(
                 f"line {number} of {path}"
             ):  # Around each line, it would cost as much as the parsing.

@@ -161,7 +161,7 @@ def _quick_look(real: np.ndarray, generated: np.ndarray) -> tuple[np.ndarray, np
     cuts = ordered[0][:, (QUANTILES * (len(real) - 1)).astype(int)]
     # The rows below each cut, and those up to it.
     edges = np.hstack([cuts, np.nextafter(cuts, dtype.type(np.inf))])
-    below = [np.array(list(map(np.ndarray.searchsorted, side, edges))) for side in ordered]
+    below = [np.array(list(map(np.ndarray.searchsorted, side, edges, strict=True))) for side in ordered]
     evidence = Counts(below[0], len(real), below[1], len(generated)).evidence.max(axis=1)
     return evidence, cuts[:, len(QUANTILES) // 4] < cuts[:, -1 - len(QUANTILES) // 4]
 

@@ -22,12 +22,12 @@ class Counts(NamedTuple):
     generated_total: Any
 
     @classmethod
-    def of(cls, real: np.ndarray, generated: np.ndarray) -> "Counts":
+    def of(cls, real: np.ndarray, generated: np.ndarray) -> Counts:
         """From flags, whose last axis is the rows."""
         return cls(real.sum(axis=-1), real.shape[-1], generated.sum(axis=-1), generated.shape[-1])
 
     @classmethod
-    def of_chances(cls, real: np.ndarray, generated: np.ndarray) -> "Counts":
+    def of_chances(cls, real: np.ndarray, generated: np.ndarray) -> Counts:
         """From [row, part] probabilities: as many flagged rows as would say as much about each part."""
         sums, count = (
             [each.sum(axis=0, dtype=np.float64) for each in (real, generated)],
@@ -40,7 +40,7 @@ class Counts(NamedTuple):
         dispersion = np.minimum(spread / np.maximum(1 - total / count, 1e-6), 1)
         return cls(*(each / dispersion for each in (sums[0], len(real), sums[1], len(generated))))
 
-    def at(self, index: Any) -> "Counts":
+    def at(self, index: Any) -> Counts:
         return Counts(*(each[index] if np.ndim(each) else each for each in self))
 
     @property
@@ -61,7 +61,7 @@ class Counts(NamedTuple):
         """The share of the samples that a fault must have given the property."""
         return (self.generated_share - self.real_share) / np.maximum(1 - self.real_share, 1e-12)
 
-    def swapped(self) -> "Counts":
+    def swapped(self) -> Counts:
         return Counts(self.generated, self.generated_total, self.real, self.real_total)
 
     def pvalue_of_excess(self, dispersion: float = DISPERSION) -> Any:

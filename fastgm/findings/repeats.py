@@ -64,7 +64,7 @@ def without_repeats(survey: Survey, groups: np.ndarray) -> Survey:
     if shared.ratio > 0.5 or shared.pvalue_of_lack(2) > 0.05:
         return survey
     kept = [_is_first(each) | (np.bincount(each)[each] > MOST_DUPLICATES) for each in equal]
-    return Survey(*map(Sample.keeping, sets, kept))
+    return Survey(*map(Sample.keeping, sets, kept, strict=True))
 
 
 def _spacing(survey: Survey, near: Neighbors) -> np.ndarray:

@@ -4,12 +4,12 @@ A real row's neighbours are sought among the other real rows, so it stands for w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows
-from fastgm.data.cached import cached_property
 from fastgm.data.sample_sets import SampleSet
 from fastgm.data.work import Work
 from fastgm.engine.search import find_nearest
@@ -105,7 +105,7 @@ class Survey:
     real: Sample
     generated: Sample
 
-    def stretched(self, factor: float) -> "Survey":
+    def stretched(self, factor: float) -> Survey:
         """With the samples this many times as far from the real mean."""
         values, mean = self.generated.values, self.real.values.mean(axis=0, dtype=np.float64)
         rows = ArrayRows(self.generated.rows.name, (values - mean) * factor + mean)

@@ -4,13 +4,9 @@ Their size follows from the shape alone, so neither threads nor the memory budge
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from fastgm.data import Rows
 from fastgm.engine.tasks.runner import run_tasks
-
-Product = TypeVar("Product")
-Total = TypeVar("Total")
 
 BLOCK_VALUES = 2**20
 MOST_ROWS = 2**14
@@ -31,7 +27,7 @@ def row_blocks(rows: Rows, size: int | None = None) -> list[tuple[int, int]]:
     return [(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
 
 
-def fold_products(
+def fold_products[Product, Total](
     product: Callable[[Rows, int, int], Product],
     add: Callable[[Total, Product], Total],
     total: Total,

@@ -48,7 +48,7 @@ class RowBuffer:
         """The batch with its columns in the buffer's order. Refuses one with other features."""
         return matched([self.layout, batch])[1]
 
-    def plus(self, block: np.ndarray) -> "RowBuffer":
+    def plus(self, block: np.ndarray) -> RowBuffer:
         """With a copy of the block, since a training loop reuses its arrays."""
         kept = len(self.blocks) - bool(
             self.blocks and self.blocks[-1].nbytes + block.nbytes < SMALL_BLOCK_BYTES
@@ -62,7 +62,7 @@ class RowBuffer:
     def rows(self) -> Rows:
         return ArrayRows(self.layout.name, self.joined())
 
-    def split(self, count: int) -> tuple[np.ndarray, "RowBuffer"]:
+    def split(self, count: int) -> tuple[np.ndarray, RowBuffer]:
         """The first `count` rows, and the rest, most of which is left uncopied."""
         last = int(np.searchsorted(np.cumsum([len(block) for block in self.blocks]), count))
         joined = np.concatenate(self.blocks[: last + 1])
@@ -74,7 +74,7 @@ class RowBuffer:
         return {f"{prefix}_rows": rows, f"{prefix}_columns": json_array(self.layout.columns)}
 
     @classmethod
-    def from_state(cls, state: State, prefix: str) -> "RowBuffer":
+    def from_state(cls, state: State, prefix: str) -> RowBuffer:
         rows = ArrayRows("the saved rows", state[f"{prefix}_rows"])
         columns = json.loads(state[f"{prefix}_columns"].tobytes())
         rows.columns = columns and tuple(columns)

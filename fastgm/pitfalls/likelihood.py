@@ -25,7 +25,7 @@ class Gaussian:
     stds: np.ndarray
 
     @classmethod
-    def fitted(cls, rows: np.ndarray, ridge: float) -> "Gaussian":
+    def fitted(cls, rows: np.ndarray, ridge: float) -> Gaussian:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T, bias=True)))
         return cls(rows.mean(axis=0), axes, np.sqrt(np.maximum(variances, ridge**2)))
 

@@ -1,17 +1,14 @@
 """The metrics that `evaluate` knows, and the choice among their scores."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from fastgm.errors import InputError, one_of
 from fastgm.scores.base import Metric, Option
 
-Registered = TypeVar("Registered", bound=type[Metric])
-
 METRICS: dict[str, type[Metric]] = {}
 
 
-def register(metric: Registered) -> Registered:
+def register[Registered: type[Metric]](metric: Registered) -> Registered:
     """Add a metric to `evaluate`, references, reports and the commands of this process.
 
     Parameters

@@ -67,11 +67,11 @@ class ScoredSet:
         if not self.is_encoded:
             self.encoder.check(self.items)
 
-    def afresh(self) -> "ScoredSet":
+    def afresh(self) -> ScoredSet:
         """The same rows with an empty store."""
         return replace(self, encoded=self.rows.parent) if self else self
 
-    def select(self, chosen: np.ndarray) -> "ScoredSet":
+    def select(self, chosen: np.ndarray) -> ScoredSet:
         """Some of the rows, with a store of their own and without the whole set's stored moments."""
         items = self.items.select(chosen)
         items.moments = None
@@ -83,13 +83,13 @@ class ScoredSet:
             positions=chosen if self.positions is None else self.positions[chosen],
         )
 
-    def subset(self, size: int | None, *seed: int) -> "ScoredSet":
+    def subset(self, size: int | None, *seed: int) -> ScoredSet:
         """At most `size` random rows, in their stored order."""
         if size is None or len(self) <= size:
             return self
         return self.select(np.sort(np.random.default_rng(seed).choice(len(self), size, replace=False)))
 
-    def gathered(self, size: int | None, *seed: int) -> "ScoredSet":
+    def gathered(self, size: int | None, *seed: int) -> ScoredSet:
         """A `subset` for long work, copied once: scattered rows are slow to read again and again."""
         part = self.subset(size, *seed)
         is_small = 0 < 2 * len(part) <= len(self)

@@ -51,7 +51,7 @@ def _accepts(name: str, result: Any, operand: Any) -> bool:
         module = llvm.parse_assembly(source)
         module.verify()
         return str(operand) in str(module.get_function(name))
-    except (RuntimeError, NameError):
+    except RuntimeError, NameError:
         return False
 
 

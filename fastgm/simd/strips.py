@@ -6,7 +6,7 @@ mixes strips and scalars, and a scalar takes the strip's precision.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -31,7 +31,7 @@ from fastgm.simd.building import (
 from fastgm.simd.processor import INSTRUCTIONS, WIDTH
 
 # Strips exist only inside compiled code.
-Strip: TypeAlias = Any
+type Strip = Any
 
 
 class StripType(types.Type):

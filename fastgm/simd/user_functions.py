@@ -41,7 +41,7 @@ class Address(int):
     digest: str
 
     @classmethod
-    def of(cls, function: Any) -> "Address":
+    def of(cls, function: Any) -> Address:
         function = getattr(function, "py_func", function)
         if not isinstance(function, types.FunctionType):
             raise InputError(f"function must be a Python function of the squared distance, not {function!r}")

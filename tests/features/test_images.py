@@ -28,7 +28,7 @@ def test_every_container_gives_the_same_features(encoded, images, folder, tmp_pa
     tensor = torch.from_numpy(images).permute(0, 3, 1, 2)
     sources = [
         *(folder, f"{folder}/*/*.png", sorted(folder.glob("*/*.png")), tmp_path / "adm.npz"),
-        *(shutil.make_archive(tmp_path / "a", kind, folder) for kind in ("zip", "gztar")),
+        *(shutil.make_archive(tmp_path / "a", kind, folder) for kind in ("zip", "gztar", "zstdtar")),
         *(images, list(images), tensor, pillow, iter(pillow), iter([pillow[:3], [], pillow[3:]])),
         ((image, "a label") for image in pillow),
         ({"image": image, "text": "a caption"} for image in pillow),

@@ -42,7 +42,7 @@ def plain_numbers(cells: Sequence[str], decimal_comma: bool) -> np.ndarray | Non
     if "_" in text or (decimal_comma and "." in text):  # Python alone reads 1_2 as a number.
         return None
     cells = [cell.replace(",", ".") for cell in cells] if decimal_comma else cells
-    for spelled in (cells, map(AS_NAN.get, cells, cells)):
+    for spelled in (cells, map(AS_NAN.get, cells, cells, strict=True)):
         with suppress(ValueError):
             return np.fromiter(map(float, spelled), np.float64, len(cells))
     return None

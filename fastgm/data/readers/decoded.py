@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fastgm.errors import InputError
 BLOCK_VALUES = 1 << 21
 
 # Yields the rows of each ascending (start, stop) span, in blocks of a bounded size. It pickles.
-Decoder: TypeAlias = Callable[[list[tuple[int, int]]], Generator[np.ndarray]]
+type Decoder = Callable[[list[tuple[int, int]]], Generator[np.ndarray]]
 
 
 def rows_per_block(shape: tuple[int, ...]) -> int:

@@ -3,12 +3,12 @@
 import itertools
 import re
 import statistics
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from fastgm.data.readers.cells import MISSING, is_numeral, is_word
 from fastgm.errors import InputError
 
-Record: TypeAlias = list[str]
+type Record = list[str]
 
 # Enough to tell names from samples, and quick on a wide table.
 JUDGED_CELLS = 64

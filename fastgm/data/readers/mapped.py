@@ -43,7 +43,7 @@ class FileLayout:
     def view(self, content: np.ndarray) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, content, self.offset, self.strides)
 
-    def rows(self, start: int, stop: int) -> "FileLayout":
+    def rows(self, start: int, stop: int) -> FileLayout:
         step = self.strides[0] if self.strides else self.size // self.shape[0]
         return replace(self, offset=self.offset + start * step, shape=(stop - start, *self.shape[1:]))
 

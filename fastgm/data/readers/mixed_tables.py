@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from fastgm.data.rows import Rows
 from fastgm.data.sources import as_rows
 
 # Part of a column: an array of numbers or of datetime64[us], or text in which anything else is spelled out.
-Values: TypeAlias = np.ndarray | Sequence[str]
+type Values = np.ndarray | Sequence[str]
 
 # Few enough for the strings to stay in the processor's cache.
 BATCH_CELLS, FEWEST_BATCH_ROWS = 1 << 15, 512

@@ -5,12 +5,10 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from fastgm.data.rows import ArrayRows, Rows
 from fastgm.tiles.packing import Packed, Packing
-
-Kept = TypeVar("Kept")
 
 
 @dataclass
@@ -36,7 +34,7 @@ class BlockCache:
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return BlockCache, (self.budget,)
 
-    def get(
+    def get[Kept](
         self, key: Hashable, pack: Callable[[], Kept], size_of: Callable[[Any], int] = _packed_bytes
     ) -> Kept:
         with self._lock:

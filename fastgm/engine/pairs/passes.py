@@ -47,7 +47,7 @@ class Block:
     span: slice
 
     @classmethod
-    def of(cls, whole: Rows, span: slice) -> "Block":
+    def of(cls, whole: Rows, span: slice) -> Block:
         return cls(whole.section(span.start, span.stop), span)
 
 

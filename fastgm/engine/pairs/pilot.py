@@ -32,7 +32,7 @@ class Pilot:
     squared: np.ndarray
 
     @classmethod
-    def of(cls, lanes: Rows, rows: Rows, frame: Frame) -> "Pilot":
+    def of(cls, lanes: Rows, rows: Rows, frame: Frame) -> Pilot:
         lane_indices = sample_indices(len(lanes), PILOT_LANES, seed=1)
         row_indices = sample_indices(len(rows), min(PILOT_ROWS, 2**20 // rows.width + 64))
         lanes, rows = lanes.select(lane_indices), rows.select(row_indices)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgm.data import Rows
-from fastgm.data.cached import cached_property
 from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import sweep_here
 from fastgm.engine.pairs.pilot import PILOT_ROWS, Pilot

@@ -91,7 +91,7 @@ class KernelSelfSums(Work[SelfSums]):
     name, version, result = "kernel moments", 1, SelfSums
 
     @classmethod
-    def of(cls, rows: Rows, kernel: Kernel, packing: Packing) -> "KernelSelfSums":
+    def of(cls, rows: Rows, kernel: Kernel, packing: Packing) -> KernelSelfSums:
         return cls(kernel, packing, bool(rows.store) and packing.format != FLOAT64 and is_wide(rows, kernel))
 
     def compute(self, rows: Rows) -> SelfSums:

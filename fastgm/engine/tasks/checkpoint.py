@@ -24,7 +24,7 @@ from fastgm.data.writing import replacing
 from fastgm.engine.pairs.plan import blocks
 from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.identity import code_identity
-from fastgm.engine.tasks.runner import Outcome, Task, run_tasks
+from fastgm.engine.tasks.runner import run_tasks
 from fastgm.errors import InputError, WriteError
 from fastgm.simd.processor import INSTRUCTIONS
 
@@ -34,7 +34,7 @@ SAVE_SECONDS = 10.0
 SAVING_SHARE = 0.02
 
 
-def run_resumable(
+def run_resumable[Task, Outcome](
     function: Callable[[Task], Outcome],
     tasks_from: Callable[[int], Iterable[Task]],
     merge: Callable[[Task, Outcome], None],

@@ -45,7 +45,7 @@ class Parcel:
     parts: list[Any]
 
     @classmethod
-    def of(cls, value: Any) -> "Parcel":
+    def of(cls, value: Any) -> Parcel:
         file = io.BytesIO()
         pickler = _Pickler(file, value)
         pickler.dump(value)
@@ -133,7 +133,7 @@ class Dispatcher:
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
                 return self._send(batch)
-            except (CancelledError, OSError, KeyError):
+            except CancelledError, OSError, KeyError:
                 # The chosen worker has gone, which the scheduler may take a moment to notice.
                 if not attempts_left:
                     raise
@@ -144,7 +144,7 @@ class Dispatcher:
         while True:
             try:
                 return pickle.loads(batch.future.result(patience))
-            except (CancelledError, TimeoutError):
+            except CancelledError, TimeoutError:
                 if batch.future.status == "error":
                     raise
             if batch.future.cancelled():
@@ -238,7 +238,7 @@ def can_travel(function: Callable[[Any], Any]) -> bool:
     """A closure cannot, and should not: it would take all that it refers to, such as a whole input."""
     try:
         Parcel.of(function)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return False
     return True
 

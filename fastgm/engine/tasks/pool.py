@@ -154,7 +154,7 @@ class Pool:
             try:
                 thread.start()
                 return True
-            except (RuntimeError, MemoryError):
+            except RuntimeError, MemoryError:
                 # A limit on processes or address space. Fewer threads give the same result.
                 self._can_start = False
         return False

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from fastgm.engine.tasks import settings
 from fastgm.engine.tasks.blas import serial_blas
 from fastgm.engine.tasks.pool import POLL_SECONDS, Call, Pool
 from fastgm.engine.tasks.progress import progress_bar
-
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
 
 # One to run, and one so that a thread need not wait for the merge.
 TASKS_PER_THREAD = 2
@@ -51,7 +48,7 @@ def stop_flag() -> np.ndarray:
     return _stop.get(_NEVER)
 
 
-def run_tasks(
+def run_tasks[Task, Outcome](
     function: Callable[[Task], Outcome],
     tasks: Iterable[Task],
     merge: Callable[[Task, Outcome], bool | None],
@@ -96,7 +93,7 @@ def run_tasks(
                 del task, outcome
 
 
-def mapped(
+def mapped[Task, Outcome](
     function: Callable[[Task], Outcome], tasks: Sequence[Task], *, most_in_a_row: int = 1, **options: Any
 ) -> list[Outcome]:
     """`run_tasks`, with its options, and with the outcomes as a list.
@@ -112,7 +109,9 @@ def mapped(
     return found
 
 
-def in_blocks(function: Callable[[slice], Outcome], count: int, size: int, **options: Any) -> list[Outcome]:
+def in_blocks[Outcome](
+    function: Callable[[slice], Outcome], count: int, size: int, **options: Any
+) -> list[Outcome]:
     """`mapped` over the slices of `size` that cover `count` items."""
     spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
     return mapped(function, spans, **options)
@@ -191,7 +190,7 @@ def one_pool() -> Iterator[Pool]:
 
 
 @contextmanager
-def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
+def holding(lock: threading.Lock | threading.RLock) -> Iterator[None]:
     """`with lock`, for work that jobs share: a job that has to wait lends its core to the one at work."""
     if not lock.acquire(blocking=False):
         pool = _pool.get(None)
@@ -204,7 +203,7 @@ def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
         lock.release()
 
 
-def once(job: Callable[[], Outcome]) -> Callable[[], Outcome]:
+def once[Outcome](job: Callable[[], Outcome]) -> Callable[[], Outcome]:
     """For a result that several jobs need: the first to ask computes it, and the others wait."""
     lock, results = threading.Lock(), list[Outcome]()
 
@@ -224,7 +223,7 @@ def _cluster() -> Any:
     return cluster
 
 
-def _each(function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+def _each[Task, Outcome](function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
     return [function(task) for task in tasks]
 
 

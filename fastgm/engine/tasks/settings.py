@@ -46,7 +46,7 @@ class Settings:
         """Whether passes stay in this process and run from start to end."""
         return self.client is None and self.checkpoint is None
 
-    def for_task(self) -> "Settings":
+    def for_task(self) -> Settings:
         """What a pass inside a task runs with."""
         return Settings(threads=1, memory=self.memory, precision=self.precision)
 

@@ -65,7 +65,7 @@ class TableItems(Items):
         cells = zip(self.fields, self.categories, self.cells.read(row, row + 1)[0].tolist(), strict=True)
         return {field.name: field.spelled(cell, categories) for field, categories, cell in cells}
 
-    def select(self, rows: np.ndarray) -> "TableItems":
+    def select(self, rows: np.ndarray) -> TableItems:
         chosen = TableItems(self.name, self.cells.select(rows), self.fields, self.categories, self.notes)
         chosen.labels = None if self.labels is None else self.labels[rows]
         return chosen

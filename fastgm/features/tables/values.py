@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TypeAlias
 
 import numpy as np
 
@@ -31,7 +30,7 @@ EPOCH, UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 WHOLE_FLOAT = re.compile(r"-?\d+[.,]0")
 
 # Takes the batches of one column in turn.
-Reader: TypeAlias = Callable[[Values], np.ndarray]
+type Reader = Callable[[Values], np.ndarray]
 
 
 class BadCell(Exception):

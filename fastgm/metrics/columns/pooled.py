@@ -1,15 +1,13 @@
 """One column of both sets, as counts of its distinct values. Every score and test starts from these."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fastgm.engine.tasks.runner import mapped
 from fastgm.metrics.columns.result import ColumnType
-
-Found = TypeVar("Found")
 
 # Work on a shorter column is mostly Python, and threads would only hand the GIL back and forth.
 LEAST_THREADED_ROWS = 2**15
@@ -32,10 +30,10 @@ class PooledColumn:
     def midranks(self) -> np.ndarray:
         """By code, as a share of the pooled values. Missing values lie in the middle."""
         totals = self.counts.sum(axis=0)
-        return np.append((np.cumsum(totals) - totals / 2) / max(totals.sum(), 1), 0.5)
+        return np.append((np.cumsum(totals) - totals / 2) / max(int(totals.sum()), 1), 0.5)
 
 
-def for_each(function: Callable[[Any], Found], items: Sequence[Any], rows: int) -> list[Found]:
+def for_each[Found](function: Callable[[Any], Found], items: Sequence[Any], rows: int) -> list[Found]:
     """`function` of each item, which stands for work on a column or a pair with so many pooled rows."""
     if rows < LEAST_THREADED_ROWS:
         return list(map(function, items))

@@ -21,11 +21,11 @@ class Bins(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, column: PooledColumn, by_code: np.ndarray, rows: list[np.ndarray]) -> "Bins":
+    def of(cls, column: PooledColumn, by_code: np.ndarray, rows: list[np.ndarray]) -> Bins:
         sides = zip(column.codes, rows, strict=True)
         return cls([by_code.take(codes.take(chosen)) for codes, chosen in sides], int(by_code.max()) + 1)
 
-    def crossed(self, other: "Bins") -> "Bins":
+    def crossed(self, other: Bins) -> Bins:
         sides = zip(self.of_rows, other.of_rows, strict=True)
         return Bins([first * other.size + second for first, second in sides], self.size * other.size)
 

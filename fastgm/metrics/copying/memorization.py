@@ -68,7 +68,7 @@ class Memorization(Scores):
     is_near_copy: np.ndarray
     _squared: np.ndarray
 
-    holdout: "Memorization | None" = None
+    holdout: Memorization | None = None
     closer_to_train: float | None = None
     closer_to_train_raw: float | None = None
     data_copying: float | None = None

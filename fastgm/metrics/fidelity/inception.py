@@ -105,7 +105,7 @@ def inception_score(
         entropy_totals[found[0]] += found[2]
 
     run_tasks(totals, blocks, merge, label="Inception Score", total=len(blocks), uses_blas=False)
-    per_split = np.array(list(map(_score, class_totals, entropy_totals, sizes)))
+    per_split = np.array(list(map(_score, class_totals, entropy_totals, sizes, strict=True)))
     value, stderr = mean_and_stderr(per_split)
     return InceptionScore(
         name="Inception Score",

@@ -53,7 +53,7 @@ class Mauve(Estimate):
     real_histogram: np.ndarray
     generated_histogram: np.ndarray
     divergence_curve: np.ndarray
-    _curve: "_LazyCurve"
+    _curve: _LazyCurve
 
     @property
     def precision_recall_curve(self) -> PrecisionRecallCurve:

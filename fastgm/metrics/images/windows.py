@@ -23,7 +23,7 @@ class ImageLayout:
     channels_first: bool
 
     @classmethod
-    def of(cls, sets: Sequence[Rows], shape: Sequence[int] | None, channels: str | None) -> "ImageLayout":
+    def of(cls, sets: Sequence[Rows], shape: Sequence[int] | None, channels: str | None) -> ImageLayout:
         rows = max(sets, key=lambda rows: len(rows.shape))
         if shape is None:
             shape = rows.shape[1:]

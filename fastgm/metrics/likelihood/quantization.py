@@ -24,7 +24,7 @@ class Cells:
     width: float
 
     @classmethod
-    def spanning(cls, bits: int, interval: tuple[float, float] = (0, 1)) -> "Cells":
+    def spanning(cls, bits: int, interval: tuple[float, float] = (0, 1)) -> Cells:
         if whole_number("bits", bits) > MOST_BITS:
             raise InputError(f"bits must be at most {MOST_BITS}, not {bits}")
         ends = real_array("interval", interval)

@@ -31,14 +31,14 @@ class StreamRuns(NamedTuple):
     seen: int = 0
     stride: int = 1
 
-    def extended(self, block: np.ndarray) -> "StreamRuns":
+    def extended(self, block: np.ndarray) -> StreamRuns:
         new = block[: len(block) // RUN_LENGTH * RUN_LENGTH].reshape(-1, RUN_LENGTH, block.shape[1])
         runs, stride = (*self.runs, *map(np.copy, new[-self.seen % self.stride :: self.stride])), self.stride
         while len(runs) > 2 * run_limit(block.shape[1]):
             runs, stride = runs[::2], 2 * stride
         return StreamRuns(runs, self.seen + len(new), stride)
 
-    def merged(self, other: "StreamRuns") -> "StreamRuns":
+    def merged(self, other: StreamRuns) -> StreamRuns:
         stride = max(self.stride, other.stride)
         runs = self.runs[:: stride // self.stride] + other.runs[:: stride // other.stride]
         return StreamRuns(runs, self.seen + other.seen, stride)

@@ -177,7 +177,7 @@ def mmd_test(
         random.bit_generator.state = state
         values, rounding = resample(method)
         with np.errstate(all="ignore"):
-            combine = _fusion(values, rounding) if fused else functools.partial(np.sum, axis=0)
+            combine = _fusion(values, rounding) if fused else lambda each: each.sum(axis=0)
             statistics = combine(values)
             # A permutation that might tie with the observed labelling counts as one that does.
             as_high, surely_higher = (

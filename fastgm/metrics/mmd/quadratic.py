@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, matrices: list[MatrixMoments]) -> "Summary":
+    def of(cls, matrices: list[MatrixMoments]) -> Summary:
         xx, yy, xy = matrices
         witnesses = [xx.row_effects - xy.row_effects, yy.row_effects - xy.column_effects]
         return cls([each.mean for each in matrices], witnesses, [each.residual_variance for each in matrices])

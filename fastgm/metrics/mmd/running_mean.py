@@ -16,12 +16,12 @@ class RunningMean:
     squared_deviations: Any = 0.0
 
     @classmethod
-    def of(cls, terms: np.ndarray) -> "RunningMean":
+    def of(cls, terms: np.ndarray) -> RunningMean:
         """The terms lie along the last axis."""
         with np.errstate(all="ignore"):
             return cls(terms.shape[-1], terms.mean(axis=-1), terms.var(axis=-1) * terms.shape[-1])
 
-    def __add__(self, other: "RunningMean") -> "RunningMean":
+    def __add__(self, other: RunningMean) -> RunningMean:
         if not self.count or not other.count:
             return self if self.count else other
         count = self.count + other.count

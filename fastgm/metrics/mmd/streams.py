@@ -84,7 +84,7 @@ class _Stream(Accumulator):
         self._waiting[0].matched(layout)
         if other._terms.count:
             self.kernel = other.kernel
-        self._runs = list(map(StreamRuns.merged, self._runs, other._runs))
+        self._runs = list(map(StreamRuns.merged, self._runs, other._runs, strict=True))
         self._terms += other._terms
         self.n_x, self.n_y = self.n_x + other.n_x, self.n_y + other.n_y
         self._add([waiting.joined() for waiting in other._waiting])
@@ -142,7 +142,7 @@ class _Stream(Accumulator):
         first = min(count, MEDIAN_ROWS)
         self.kernel = resolve_kernel(self.kernel, x.section(0, first), y.section(0, first))
         self._terms += self._terms_of(self.kernel, (Window(x, 1, None), Window(y, 1, None)))
-        self._runs, self._waiting = list(map(StreamRuns.extended, self._runs, held)), list(rests)
+        self._runs, self._waiting = list(map(StreamRuns.extended, self._runs, held, strict=True)), list(rests)
 
     def _identity(self) -> Any:
         return self._given, self._settings()

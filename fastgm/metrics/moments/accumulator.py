@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastgm.data import ArrayRows, Rows, Samples, as_rows, concatenate
-from fastgm.data.cached import cached_property
 from fastgm.data.matching import matched
 from fastgm.data.work import Work
 from fastgm.engine.tasks.blas import serial_blas
@@ -147,7 +147,7 @@ class Moments(Accumulator):
         self.count, self._sums, self._computed = count, sums, None
         return self
 
-    def merge(self, other: "Moments") -> Self:
+    def merge(self, other: Moments) -> Self:
         """Add the rows that `other` has seen, which stays as it is."""
         if not isinstance(other, Moments):
             raise InputError(f"other must be a Moments, not {type(other).__name__}")

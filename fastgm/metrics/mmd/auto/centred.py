@@ -49,7 +49,7 @@ class CentredSet:
     is_mild: bool
 
     @classmethod
-    def of(cls, whole: Rows, frame: Frame) -> "CentredSet":
+    def of(cls, whole: Rows, frame: Frame) -> CentredSet:
         lengths = lengths_of(whole, frame)
         count = min(int((lengths > FAR_LENGTH).sum()), math.ceil(MOST_FAR_SHARE * len(whole)))
         if not count:

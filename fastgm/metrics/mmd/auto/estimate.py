@@ -146,7 +146,9 @@ class Shortcut:
         counts, orders = counts_for([fit.left_over] * 3), [np.arange(len(rows)) for rows in ordinary]
         # Ordering the rows costs about as much as the smallest blocks do.
         is_ordered = counts != counts_for([fit.left_over / 2] * 3) or counts == [1, 1, 1]
-        decks = list(map(Deck, ordinary, fit.shifts, self.pair.close_orders() if is_ordered else orders))
+        decks = list(
+            map(Deck, ordinary, fit.shifts, self.pair.close_orders() if is_ordered else orders, strict=True)
+        )
         if is_ordered:
             counts = counts_for([fit.left_over / MOST_GAIN] * 3)
             # Larger blocks have finer strata, so the first trial asks for more than is needed.
@@ -186,7 +188,7 @@ class Shortcut:
 
     def _known_part(
         self, surrogate: Surrogate, shifts: list[np.ndarray], packing: Packing
-    ) -> tuple["_Sums", np.ndarray]:
+    ) -> tuple[_Sums, np.ndarray]:
         """All but the remainder among ordinary rows; and the largest that it can be for one pair."""
         sets, kernel = self.pair.sets, surrogate.kernel
         totals, witnesses, worst = surrogate_sums(surrogate, self.pair, shifts)
@@ -203,7 +205,7 @@ class Shortcut:
             self._add_far_rows(sums, kernel)
         return sums, worst
 
-    def _add_far_rows(self, sums: "_Sums", kernel: Kernel) -> None:
+    def _add_far_rows(self, sums: _Sums, kernel: Kernel) -> None:
         sets, packing = self.pair.sets, choose_packing(self.x, self.y, kernel)
         strata, jobs = [], list[Any]()
         for matrix, (i, j) in enumerate(MATRICES):

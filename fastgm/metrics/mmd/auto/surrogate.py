@@ -99,9 +99,8 @@ def fitted_surrogates(
         np.concatenate([np.argpartition(sign * each, EXTREME_ROWS)[:EXTREME_ROWS] for sign in (1, -1)])
         for each in shifts
     ]
-    picks = list(
-        zip(2 * pair.sets, 2 * shifts, [*typical, *map(np.setdiff1d, extreme, typical)], strict=True)
-    )
+    chosen = [*typical, *map(np.setdiff1d, extreme, typical, strict=True)]
+    picks = list(zip(2 * pair.sets, 2 * shifts, chosen, strict=True))
     rows: Rows = concatenate([side.rows.select(indices) for side, _, indices in picks], "the sample")
     own = np.concatenate([each[indices] for _, each, indices in picks])
     frame, usual = pair.sets[0].frame, slice(sum(map(len, typical)))
