@@ -23,23 +23,28 @@ def _packed_bytes(packed: Packed) -> int:
 
 
 class BlockCache:
-    """Drops the block that was used longest ago. A block is packed by one thread while the others wait."""
+    """Drops the block that was used longest ago. A block is packed by one thread while the others wait.
 
-    def __init__(self, budget: float) -> None:
-        self.budget = budget
+    in_turn: the blocks are used one after another, so drop the one that came first. A late task's
+    block would otherwise outlive those that are packed ahead.
+    """
+
+    def __init__(self, budget: float, in_turn: bool = False) -> None:
+        self.budget, self.in_turn = budget, in_turn
         self._size = 0
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type, tuple[float]]:
-        return BlockCache, (self.budget,)
+    def __reduce__(self) -> tuple[type, tuple[float, bool]]:
+        return BlockCache, (self.budget, self.in_turn)
 
     def get[Kept](
         self, key: Hashable, pack: Callable[[], Kept], size_of: Callable[[Any], int] = _packed_bytes
     ) -> Kept:
         with self._lock:
             entry = self._entries.setdefault(key, _Entry())
-            self._entries.move_to_end(key)
+            if not self.in_turn:
+                self._entries.move_to_end(key)
         with entry.lock:
             if entry.block is None:
                 entry.block = pack()

@@ -206,14 +206,15 @@ def _sweep_in_tasks(
     memory = current.memory_budget
     budget = max(min(memory // 2, memory - task_bytes - row_block_bytes), 0)
     lane_blocks = -(-len(lanes) // plan.lanes_per_task)
-    # The row blocks in use and as many to come are kept; lanes, which come round again, get what is left.
-    wanted = 2 * math.ceil(TASKS_PER_THREAD * current.thread_count / lane_blocks)
+    # The row blocks that tasks in flight can span, and those to come. Lanes get what is left.
+    wanted = 2 * math.ceil(TASKS_PER_THREAD * current.thread_count / lane_blocks) + 1
     kept_row_blocks = min(budget // row_block_bytes, wanted) if row_block_bytes and lane_blocks > 1 else 0
     row_budget = kept_row_blocks * row_block_bytes
     lane_budget = budget - row_budget if plan.rows_per_task < len(rows) else 0
     # Tasks in flight can reach beyond the rows that are kept.
     task_bytes += row_block_bytes // (lane_blocks if kept_row_blocks else 1)
-    sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), kept or BlockCache(row_budget))
+    row_cache = kept or BlockCache(row_budget, in_turn=True)
+    sweeper = Sweeper(packing, plan.pairs, BlockCache(lane_budget), row_cache)
     if len(rows) <= kept_row_blocks * plan.rows_per_task and current.is_plain:
         # All at once. Otherwise the first tasks would wait for them in turn.
         _pack_rows(sweeper.row_cache, packing, rows, plan.rows_per_task, row_block_bytes)
