@@ -55,7 +55,7 @@ def as_labels(source: Any, rows: Rows, table: Any = None) -> np.ndarray:
 
 def _column(table: Any, name: str, source: str) -> list[str | None] | None:
     is_folder = os.path.isdir(source)  # noqa: PTH112
-    if (is_folder or not _is_found(source)) and is_mixed_table(table):
+    if (is_folder or not is_found(source)) and is_mixed_table(table):
         with suppress(*[InputError] * is_folder):
             return column_values(table, name, source)
     return None
@@ -68,7 +68,7 @@ def _labels_of(cells: list[str | None]) -> np.ndarray:
     return spelled_labels(cells) if None in truths else np.array(truths, bool)
 
 
-def _is_found(path: str) -> bool:
+def is_found(path: str) -> bool:
     try:
         return bool(split_selector(path))
     except InputError:

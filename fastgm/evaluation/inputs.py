@@ -12,6 +12,7 @@ import numpy as np
 from fastgm.data import as_labels, as_rows
 from fastgm.data.batches import is_array_list
 from fastgm.data.fingerprints import sampled_fingerprint
+from fastgm.data.labels import is_found
 from fastgm.data.readers.objects import is_table
 from fastgm.data.readers.paths import is_path, is_paths
 from fastgm.data.reference_files import open_reference
@@ -50,6 +51,11 @@ def open_real(source: Any, features: Any, labels: Any, **choices: Any) -> tuple[
     elif items.fingerprint != made.items_fingerprint or len(items) != len(rows):
         raise InputError(f"the samples of the reference {name} have changed; make the reference again")
     reopen = _Reopener(source, name, encoder)
+    if made.samples is None and encoder.kind == "table" and isinstance(labels, str) and not is_found(labels):
+        raise InputError(
+            f"no file matches {labels!r}, and the reference {name} was saved from a table in memory, "
+            "so it keeps no columns; pass the column's values as labels"
+        )
     labels = None if labels is None else as_labels(labels, rows, made.samples)
     return replace(open_set(items, name, encoder, labels, encoded=rows), reopen=reopen), made.options
 

@@ -119,6 +119,14 @@ def test_labels_can_name_a_column(tmp_path, rng, form):
         gm.evaluate(*sources, labels="klass", **options)
 
 
+def test_a_reference_of_a_data_frame_has_no_column_to_name(tmp_path, rng):
+    table = pandas.DataFrame({"size": rng.normal(size=90), "class": rng.integers(3, size=90)})
+    gm.Reference(table, features="table", metrics="coverage").save(path := tmp_path / "real.npz")
+    with pytest.raises(gm.InputError, match="keeps no columns; pass the column's values"):
+        gm.evaluate(path, table, labels="class")
+    assert len(gm.evaluate(path, table, labels=table["class"], metrics="coverage").models[0].classes) == 3
+
+
 @pytest.mark.parametrize("spelling", [("FALSE", "TRUE"), ("0", "1")])
 def test_a_column_of_labels_is_read_as_the_table_reads_it(tmp_path, monkeypatch, rng, spelling):
     monkeypatch.chdir(tmp_path)
