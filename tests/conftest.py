@@ -6,6 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["FASTGM_CACHE_DIR"] = "off"
+# A mirror's setup may ask for years, which overflows in httpcore2, the model hub's client.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 
 # No deadline: the first example may compile.
 settings.register_profile(

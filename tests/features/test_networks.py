@@ -1,10 +1,7 @@
 """Each recipe against an independent run: on tiny random networks, and on the small real ones."""
 
-import importlib
 import os
 import pickle
-import sys
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -107,14 +104,8 @@ def test_clip_takes_the_central_square(tmp_path, images, monkeypatch):
 
 
 @pytest.fixture
-def fidelity(monkeypatch):
-    if not importlib.util.find_spec("torch_fidelity"):
-        pytest.skip("torch-fidelity is not installed")
-    if not importlib.util.find_spec("torchvision"):
-        # torch-fidelity imports it, but its Inception does not use it.
-        for name in ("", ".datasets", ".transforms", ".transforms.functional"):
-            monkeypatch.setitem(sys.modules, f"torchvision{name}", MagicMock())
-    return importlib.import_module("torch_fidelity")
+def fidelity():
+    return pytest.importorskip("torch_fidelity")
 
 
 def random_inception(fidelity, monkeypatch):
