@@ -26,6 +26,11 @@ class Format:
         return self.tile_dtype.itemsize
 
     @property
+    def is_coarse(self) -> bool:
+        """Bytes without an 8-bit dot product: they have fewer levels, and gain less over int16."""
+        return 0 < self.largest < 127
+
+    @property
     def lane_bias(self) -> int:
         """What this processor's dot step needs added to every entry of a lane."""
         step = INSTRUCTIONS.dot_steps.get(self.name)

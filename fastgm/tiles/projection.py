@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgm.data import ArrayRows, Rows
 from fastgm.simd.processor import WIDTH
-from fastgm.tiles.formats import FLOAT32
+from fastgm.tiles.formats import FLOAT32, INT16
 from fastgm.tiles.frame import Frame, padded
 from fastgm.tiles.kd_order import split_at_medians
 from fastgm.tiles.packing import Packed, Packing, aligned_empty
@@ -51,7 +51,9 @@ class Projection:
 
     @property
     def head_packing(self) -> Packing:
-        return Packing(self.packing.format, Frame(np.zeros(padded(self.axes.shape[1])), 1.0))
+        # A head's first coordinates dwarf the rest, which coarse bytes would round to nothing.
+        format = INT16 if self.packing.format.is_coarse else self.packing.format
+        return Packing(format, Frame(np.zeros(padded(self.axes.shape[1])), 1.0))
 
     def prepare(self, block: Rows, start: int) -> Projected:
         whole = self.packing.rows(block, start)

@@ -66,8 +66,7 @@ class Pilot:
             errors = packing.rows(self.rows).errors[: len(self.rows), None]
             errors = errors + packing.rows(self.lanes).errors[: len(self.lanes)]
             with np.errstate(over="ignore"):
-                # Without an 8-bit dot product, narrow integers gain less over the next format.
-                tolerable = TOLERABLE_WASTE / (2 if 0 < format.largest < 127 else 1)
+                tolerable = TOLERABLE_WASTE / (2 if format.is_coarse else 1)
                 if waste(errors.astype(np.float64) / packing.unit) < tolerable:
                     return packing
         return Packing(FLOAT64, self.frame)

@@ -106,7 +106,8 @@ def run_screen(
         return
     current, (width, axis_count) = settings.current(), projection.axes.shape
     budget = current.memory_budget // 2
-    packed_bytes = (width + 2 * axis_count) * projection.packing.format.dtype.itemsize + 80
+    whole, heads = (each.format.dtype.itemsize for each in (projection.packing, projection.head_packing))
+    packed_bytes = width * whole + 2 * axis_count * heads + 80
     stored_bytes = width * max(lanes.dtype.itemsize, rows.dtype.itemsize)
     size, threads = BLOCK_ROWS, current.thread_count
     if is_exact and current.client is not None:

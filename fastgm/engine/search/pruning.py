@@ -27,6 +27,8 @@ TRIAL_LANES, TRIAL_ROWS = 192, 2048
 # Costs, in a tile's multiply-adds. A pair of heads costs HEAD_OVERHEAD beyond its axes. Finishing a pair by
 # itself, and preparing a row, cost a fixed amount and an amount for each feature.
 HEAD_OVERHEAD = 20
+# Beside coarse bytes, heads are int16.
+INT16_AXIS = 1.5
 FINISHING, FINISHING_PER_FEATURE = 3000, 5
 PREPARING, PREPARING_PER_FEATURE = 100_000, 200
 # The estimate is rough, so it must be under this share of the cost of a plain pass.
@@ -101,9 +103,10 @@ def _cheapest(
         allowance = 4 * (1 + 1 / SPLIT) * np.median(heads.errors[: heads.size]) ** 2
         # One visit to an unordered pair serves the reaches of both its rows.
         survivors = sides * np.count_nonzero(squared <= limits + allowance) / squared.size
-        costs[count] = count + HEAD_OVERHEAD + survivors * (FINISHING + FINISHING_PER_FEATURE * width)
+        of_heads = count * (INT16_AXIS if packing.format.is_coarse else 1) + HEAD_OVERHEAD
+        costs[count] = of_heads + survivors * (FINISHING + FINISHING_PER_FEATURE * width)
         costs[count] += rows_per_pair * (PREPARING + (PREPARING_PER_FEATURE + 4 * count) * width)
-        if count + HEAD_OVERHEAD > min(costs.values()):
+        if of_heads > min(costs.values()):
             break
     best = min(costs, key=costs.__getitem__)
     if costs[best] > MOST_COST * (width + PAIR_OVERHEAD):
