@@ -12,7 +12,18 @@ from fastgm.jit import compiled, inlined, nonnegative
 from fastgm.reductions.heap import Heaps
 from fastgm.simd.microkernels import microkernel
 from fastgm.simd.processor import GROUP, WIDTH
-from fastgm.simd.strips import Strip, at_most, like, load, lowest_bit, maximum, minimum, square_root, store
+from fastgm.simd.strips import (
+    Strip,
+    at_most,
+    bit_count,
+    like,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    square_root,
+    store,
+)
 from fastgm.tiles.exact import dot_product, prefetch_row, squared_distance
 from fastgm.tiles.packing import Packed, Packing, aligned_empty
 from fastgm.tiles.sweep import lanes_below
@@ -28,6 +39,8 @@ class Shortlist(NamedTuple):
     lane_lengths: np.ndarray
     row_lengths: np.ndarray
     distances: bool
+    # What packed rows have been multiplied by.
+    unit: float
     # The relative error of a tile's sums.
     rounding: float
     # A strip for each row, each group and each neighbour: a lower bound, and the least upper bounds.
@@ -72,6 +85,7 @@ def choose_best(
         lane_lengths=sides[0],
         row_lengths=sides[1],
         distances=packing.distances,
+        unit=packing.unit,
         rounding=2 * (packing.slack - 1),
         lows=strips[:tall],
         minima=strips[tall:-k],
@@ -131,12 +145,35 @@ def _rank(work: Shortlist, count: int) -> None:
         rank, value = 0, like(work.exact, work.exact[place])
         for first in range(0, count, WIDTH):
             below = ~at_most(value, load(work.exact, first)) & lanes_below(min(count - first, WIDTH))
-            # LLVM turns this loop into one instruction.
-            while below:
-                rank, below = rank + 1, below & (below - 1)
+            rank += bit_count(below)
         while work.ranked[nonnegative(rank)] >= 0:
             rank += 1
         work.ranked[nonnegative(rank)] = place
+
+
+@inlined
+def _measure(work: Shortlist, query: int, row: int) -> float:
+    if work.distances:
+        return squared_distance(work.lanes.stored, query, work.rows.stored, row)
+    return -dot_product(work.lanes.stored, query, work.rows.stored, row)
+
+
+@inlined
+def _choose_one(work: Shortlist, lane: int, query: int, found: Heaps) -> None:
+    """The row with the lowest bound is usually the best, and its exact value rules out most of the others."""
+    best, lowest = 0, math.inf
+    for entry in range(work.counts[lane]):
+        row = nonnegative(work.listed[entry, lane])
+        if not work.lows[row, lane] >= lowest:
+            best, lowest = row, work.lows[row, lane]
+    first, least = best, _measure(work, query, nonnegative(best))
+    for entry in range(work.counts[lane]):
+        row = nonnegative(work.listed[entry, lane])
+        if row != first and not work.lows[row, lane] > least * work.unit * work.unit:
+            value = _measure(work, query, row)
+            if value < least or (value == least and row < best):
+                best, least = row, value
+    found.values[query, 0], found.indices[query, 0] = least, best
 
 
 @inlined
@@ -145,10 +182,7 @@ def _choose_from_list(work: Shortlist, lane: int, query: int, found: Heaps) -> N
     k, last, count, limit = found.values.shape[1], work.counts[lane] - 1, 0, math.inf
     for entry in range(last + 1):
         row = nonnegative(work.listed[entry, lane])
-        if work.distances:
-            value = squared_distance(work.lanes.stored, query, work.rows.stored, row)
-        else:
-            value = -dot_product(work.lanes.stored, query, work.rows.stored, row)
+        value = _measure(work, query, row)
         if value < limit:
             work.exact[count], work.measured[count], count = value, row, nonnegative(count + 1)
         if entry < last and count < len(work.measured):
@@ -186,5 +220,8 @@ def _choose_best(work: Shortlist, found: Heaps, most_listed: float) -> bool:
         for lane in range(size):
             query = nonnegative(panel + lane)
             prefetch_row(lanes.stored, query + 8)
-            _choose_from_list(work, lane, query, found)
+            if found.values.shape[1] == 1:
+                _choose_one(work, lane, query, found)
+            else:
+                _choose_from_list(work, lane, query, found)
     return True

@@ -196,6 +196,9 @@ def store(_: Any, array: Any, index: Any, strip: Any) -> Any:
             value = builder.trunc(whole, ir.VectorType(context.get_value_type(array.dtype), WIDTH))
         else:
             value = _as_strip(context, builder, arguments[2], strip, StripType(array.dtype))
+            if INSTRUCTIONS.register_bits == 256:
+                # LLVM would store a minimum with AVX's masked move, which takes ten times as long on Zen 3.
+                value = call(builder, f"llvm.arithmetic.fence.{suffix(value.type)}", value.type, value)
         store_to(builder, element_pointer(context, builder, array, *arguments[:2]), value)
 
     return types.void(array, index, strip), emit
@@ -234,5 +237,13 @@ def where(_: Any, bits: Any, strip: Any, otherwise: Any) -> Any:
 def lowest_bit(_: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), emit

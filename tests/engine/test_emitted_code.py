@@ -13,6 +13,7 @@ from numba.core.registry import cpu_target
 from fastgm.data import as_rows
 from fastgm.simd import microkernels
 from fastgm.simd.processor import GROUP, INSTRUCTION_SETS
+from fastgm.simd.strips import load, minimum, store
 from fastgm.tiles.formats import Format
 from fastgm.tiles.frame import frame_of
 from fastgm.tiles.packing import Packing
@@ -36,11 +37,6 @@ PROCESSORS = {
     "apple-m1": "NEON dot product",
 }
 SETS = {instructions.name: instructions for instructions in INSTRUCTION_SETS}
-
-
-@pytest.fixture(autouse=True)
-def new_pass_manager():
-    pytest.importorskip("llvmlite", "0.45")
 
 
 def assembly(processor, dtype, monkeypatch):
@@ -107,3 +103,12 @@ def test_the_inner_loop_is_its_arithmetic_in_registers(processor, dtype, monkeyp
     # The rest loads the operands and counts.
     assert len(lines) <= steps * (accumulators * len(arithmetic) + 20)
     assert sum(bool(re.search(r"\b(sp|rsp)\b", line)) for line in lines) <= SPILLS.get((processor, dtype), 0)
+
+
+def test_a_minimum_is_stored_without_a_masked_move():
+    @numba.njit
+    def lower(held, values):
+        store(held, 0, minimum(load(values, 0), load(held, 0)))
+
+    lower(held := np.ones(64, np.float32), np.zeros(64, np.float32))
+    assert held[0] == 0 and "vmaskmov" not in lower.inspect_asm(lower.signatures[0])

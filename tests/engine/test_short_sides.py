@@ -45,7 +45,7 @@ def check_route(route, queries, data, k, distances):
 @pytest.mark.parametrize("name", HARD_INPUTS)
 def test_hard_inputs(route, name, monkeypatch):
     monkeypatch.setattr(short_sides, "SURVEY_BLOCK_ENTRIES", 4000)
-    for width, k in ((3, 1), (70, 7)):
+    for width, k in ((3, 1), (70, 1), (70, 7)):
         for distances in (True, False):
             check_route(route, *hard_pair(name, 67, 301, width), k, distances)
 
@@ -53,14 +53,16 @@ def test_hard_inputs(route, name, monkeypatch):
 @given(st.sampled_from(ROUTES), st.integers(1, 150), st.integers(1, 9), st.integers(1, 150), st.booleans())
 def test_ties_and_any_k(route, count, width, k, distances):
     queries, data = np.random.default_rng(count).integers(-2, 3, (2, count, width)).astype(np.float32)
-    check_route(route, queries[:70], data, min(k, count), distances)
+    for wanted in (1, min(k, count)):
+        check_route(route, queries[:70], data, wanted, distances)
 
 
 @given(st.sampled_from(ROUTES), st.integers(-36, 36), st.integers(-36, 36), st.booleans())
 def test_rows_of_any_size_that_float32_holds(route, power, other_power, distances):
     rng = np.random.default_rng(0)
     queries, data = rng.normal(size=(2, 40, 5)) * 10.0 ** rng.choice([power, other_power], (2, 40, 1))
-    check_route(route, np.float32(queries), np.float32(data), 3, distances)
+    for k in (1, 3):
+        check_route(route, np.float32(queries), np.float32(data), k, distances)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
@@ -114,7 +116,7 @@ def test_products_from_a_guess(fast_formats, name):
     )
 
 
-@pytest.mark.parametrize("count", [1, 12, 13, 400])
+@pytest.mark.parametrize("count", [1, 12, 13, 25, 400])
 @pytest.mark.parametrize("radius", [0, 1, 2, 9])
 def test_radius_searches_without_a_sample(rng, monkeypatch, count, radius):
     monkeypatch.setattr(short_sides, "SURVEY_BLOCK_ENTRIES", 20_000)

@@ -22,7 +22,7 @@ from fastgm.tiles.packing import Packing
 from fastgm.tiles.sweep import Pairs
 
 # For this few queries, packing a row and filling a tile with it cost more than its products in float32.
-MOST_SCANNED_QUERIES = 12
+MOST_SCANNED_QUERIES = 24 if SCREEN_FORMATS[0].is_coarse else 12
 # The third-level cache holds a panel's values for this many rows, and this many bytes of the rows.
 MOST_LISTED_ROWS, MOST_LISTED_BYTES = 2**15, 2**23
 # What a task holds for each row.
@@ -97,7 +97,9 @@ def from_shortlists(
 
     A format that is `on_trial` gives None if it leaves many pairs in doubt.
     """
-    most_listed = 2 * k + 6 + min(TOLERABLE_WASTE * len(data), MOST_WASTE) if on_trial else len(data)
+    waste = k + 6 + min(TOLERABLE_WASTE * len(data), MOST_WASTE)
+    # A search for one neighbour measures few of the rows that it lists.
+    most_listed = k + waste / (2 if packing.format.is_coarse and k > 1 else 1) if on_trial else len(data)
     rows, row_lengths = packing.rows(data), None if packing.distances else packed_lengths(data, packing)
     found = Heaps(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
