@@ -34,12 +34,12 @@ class UnitRows(DerivedRows):
 
 
 def _normalised(rows: Rows) -> np.ndarray:
-    unit, lengths = divided_by_lengths(block := rows.read(0, len(rows)), SHORTEST_LENGTH)
+    unit, lengths = divided_by_lengths(rows, SHORTEST_LENGTH)
     if not (is_good := lengths < LONGEST_ROW).all():
         rows.refuse(int(is_good.argmin()))
     short = lengths < SHORTEST_LENGTH
     if short.any():
-        if not (nonzero := block.any(axis=1)).all():
+        if not (nonzero := unit.any(axis=1)).all():
             raise InputError(
                 f"{rows.locate(int(nonzero.argmin()))} is zero, so it has no direction for a cosine"
             )

@@ -4,18 +4,28 @@ import math
 
 import numpy as np
 
+from fastgm.data import Rows
 from fastgm.jit import compiled
 from fastgm.simd.processor import WIDTH
 from fastgm.simd.stored import Stored, as_stored, load_stored
 from fastgm.simd.strips import store
 from fastgm.tiles.exact import dot_product, prefetch_row
 
+# Reading can copy, and a whole block's copy would stand beside its divided rows.
+ENTRIES_AT_ONCE = 2**21
 
-def divided_by_lengths(block: np.ndarray, shortest: float) -> tuple[np.ndarray, np.ndarray]:
+
+def divided_by_lengths(block: Rows, shortest: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows and their lengths. Rows shorter than `shortest` are not divided."""
+    count, step = len(block), max(ENTRIES_AT_ONCE // block.width, 1)
     # Rows are written in whole strips, so the last one spills over.
-    divided, lengths = np.empty(block.size + WIDTH)[: block.size].reshape(block.shape), np.empty(len(block))
-    _divide(as_stored(block), shortest, divided, lengths)
+    divided, lengths = (
+        np.empty(count * block.width + WIDTH)[:-WIDTH].reshape(count, block.width),
+        np.empty(count),
+    )
+    for start in range(0, count, step):
+        stop = min(start + step, count)
+        _divide(as_stored(block.read(start, stop)), shortest, divided[start:stop], lengths[start:stop])
     return divided, lengths
 
 

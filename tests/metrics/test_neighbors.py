@@ -33,7 +33,8 @@ def test_lopsided_shapes(n, m, k, rng):
     promises.check_neighbors(queries, None if n == m else data, k)
 
 
-def test_cosine(fast_formats, rng):
+def test_cosine(fast_formats, rng, monkeypatch):
+    monkeypatch.setattr("fastgm.tiles.normalising.ENTRIES_AT_ONCE", 333)
     queries, data = rng.normal(size=(101, 30)), rng.normal(size=(503, 30)) * rng.lognormal(0, 9, (503, 1))
     found, truth = gm.nearest_neighbors(queries, data, k=4, metric="cosine"), cdist(queries, data, "cosine")
     np.testing.assert_array_equal(found.indices, np.argsort(truth)[:, :4])
