@@ -37,7 +37,7 @@ def main():
     parser.add_argument("--explain", action="store_true", help="skip the check; say where cores were idle")
     parser.add_argument("--no-gil", action="store_true", help="for a busy machine, or one without py-spy")
     arguments, here = parser.parse_args(), available_cores()
-    with_gil = getattr(sys, "_is_gil_enabled", lambda: True)() and not arguments.no_gil
+    with_gil = sys._is_gil_enabled() and not arguments.no_gil
     print(f"| Job | Rows a side | One core | On {arguments.cores} | On {here}: simulated / measured |")
     for name in arguments.jobs:
         count, job = JOBS[name]

@@ -189,9 +189,15 @@ def in_ascending_order(found: Heaps) -> Heaps:
 
 def _from_guessed_reach(search: Search) -> Heaps:
     found = sweep_nearest(search, search.packing, search.projection, _guess_reach(search))
+    return completed(
+        found, search.queries, lambda few: sweep_nearest(replace(search, queries=few), search.packing)
+    )
+
+
+def completed(found: Heaps, queries: Rows, search_again: Callable[[Rows], Heaps]) -> Heaps:
+    """Fills in the queries whose guess was too short to reach k rows."""
     if len(unsettled := np.flatnonzero(found.indices[:, -1] == NO_INDEX)):
-        again = sweep_nearest(replace(search, queries=search.queries.select(unsettled)), search.packing)
-        found.values[unsettled], found.indices[unsettled] = again
+        found.values[unsettled], found.indices[unsettled] = search_again(queries.select(unsettled))
     return found
 
 

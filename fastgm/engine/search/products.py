@@ -7,7 +7,13 @@ from fastgm.data.sampling import sample
 from fastgm.engine.pairs.passes import pair_matrix, run_pass
 from fastgm.engine.pairs.pilot import PILOT_LANES, PILOT_ROWS, TOLERABLE_WASTE
 from fastgm.engine.pairs.survey import choose_frame, is_small
-from fastgm.engine.search.nearest import in_ascending_order, require_room, sample_for_guess, without_self
+from fastgm.engine.search.nearest import (
+    completed,
+    in_ascending_order,
+    require_room,
+    sample_for_guess,
+    without_self,
+)
 from fastgm.engine.search.short_sides import (
     MOST_SCANNED_QUERIES,
     from_shortlists,
@@ -16,7 +22,7 @@ from fastgm.engine.search.short_sides import (
     scan_rows,
     suits_shortlist,
 )
-from fastgm.reductions.heap import NO_INDEX, Heaps, empty_heaps
+from fastgm.reductions.heap import Heaps, empty_heaps
 from fastgm.reductions.largest_products import LargestProducts
 from fastgm.tiles.formats import FLOAT64, SCREEN_FORMATS
 from fastgm.tiles.half_panel import for_few_lanes
@@ -45,10 +51,7 @@ def find_largest_products(queries: Rows, data: Rows | None, k: int) -> Heaps:
         return sweep_products(packing, queries, data, lengths, k)
     guesses = find_largest_products(queries, *sample_for_guess(data, k)).values[:, -1:]
     found = sweep_products(packing, queries, data, lengths, k, guesses)
-    if len(unsettled := np.flatnonzero(found.indices[:, -1] == NO_INDEX)):
-        again = sweep_products(packing, queries.select(unsettled), data, lengths, k)
-        found.values[unsettled], found.indices[unsettled] = again
-    return found
+    return completed(found, queries, lambda few: sweep_products(packing, few, data, lengths, k))
 
 
 def sweep_products(
