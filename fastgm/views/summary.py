@@ -1,11 +1,11 @@
 """What the terminal, the page and the exported tables all say of a report, before any markup."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from fastgm.prefixes import shared_start
 from fastgm.report.diagnosis import Finding
 from fastgm.report.model import Matched, ModelReport
 from fastgm.report.whole import ReportData
@@ -51,8 +51,8 @@ def shortened(text: str, longest: int) -> str:
 
 def short_names(names: Sequence[str], longest: int) -> dict[str, str]:
     """Without the folders and extension that they all share, and cut further where they stay distinct."""
-    start = re.match(r"(.*[/\\])?", os.path.commonprefix(list(names)))  # noqa: RUF071
-    end = re.search(r"([/\\].*|\.[A-Za-z]\w*)?$", os.path.commonprefix([name[::-1] for name in names])[::-1])  # noqa: RUF071
+    start = re.match(r"(.*[/\\])?", shared_start(names))
+    end = re.search(r"([/\\].*|\.[A-Za-z]\w*)?$", shared_start([name[::-1] for name in names])[::-1])
     assert start and end
     bare = [name[start.end() : len(name) - len(end[0])] for name in names]
     if len(names) == 1 or not all(bare):

@@ -124,10 +124,8 @@ def test_command(rng, tmp_path, capsys):
 def test_cifar_copies_are_flagged_and_test_images_are_not(cifar_images, rng):
     train = cifar_images["train"]
     shifts, flips = rng.integers(-4, 5, (2000, 2)), rng.random(2000) < 0.5
-    fills = itertools.cycle(FILLS)
-    found = gm.image_neighbors(
-        noisy(list(map(moved, train, shifts, flips, fills, strict=True)), 8, rng), train
-    )
+    moves = map(moved, train, shifts, flips, itertools.cycle(FILLS), strict=False)
+    found = gm.image_neighbors(noisy(list(moves), 8, rng), train)
     right = (
         (found.indices == np.arange(2000)) & (found.shifts == shifts).all(axis=1) & (found.flipped == flips)
     )

@@ -25,6 +25,7 @@ from fastgm.data.readers.paths import (
 )
 from fastgm.data.reading import listing, reading
 from fastgm.errors import InputError
+from fastgm.prefixes import shared_start
 
 # The second line cannot be decoded. Such files are listed so that they are refused and not skipped.
 IMAGE_SUFFIXES = frozenset(
@@ -78,7 +79,7 @@ def has_nested_images(source: Any) -> bool:
 def folder_labels(files: list[ImageFile]) -> np.ndarray | None:
     """The first folder in which the files' paths differ, if every file lies in one."""
     folders = [file.path.parts[:-1] for file in files]
-    depth = len(os.path.commonprefix(list(set(folders))))  # noqa: RUF071 (of whole parts)
+    depth = len(shared_start(folders))
     if min(map(len, folders)) == depth:
         return None
     labels = [parts[depth] for parts in folders]
