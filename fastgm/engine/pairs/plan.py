@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fastgm.simd.processor import INSTRUCTIONS
 from fastgm.tiles.formats import Format
 from fastgm.tiles.sweep import Pairs
 
@@ -17,7 +18,8 @@ PACKING_OVERHEAD = 128
 # A short pass has at most this many tasks, and none under a few milliseconds.
 WANTED_TASKS, LEAST_TASK_WORK = 24, 1e9
 # A longer one has more, of some 25 ms each, which is a hundred times what they hold the GIL for.
-USUAL_TASK_WORK = 7e9
+# Narrower registers do less in that time.
+USUAL_TASK_WORK = 7e9 * INSTRUCTIONS.register_bits / 512
 # At this count tasks grow again, as far as their blocks allow. Most servers' core counts divide it.
 TASKS_FOR_A_SERVER = 384
 # In a pass of more than four times this many tasks, the last are cut in three, so that threads end together.
