@@ -31,6 +31,8 @@ BYTES_PER_ROW = 512
 MOST_LISTED_K = 128
 # More rows than this in doubt for each query suggest copies, which another route drops.
 MOST_WASTE = 24
+# Among this few rows, coarse bytes save so little over int16 that they can afford only half the doubt.
+FEW_FOR_COARSE_BYTES = 512
 # Multiply-adds that take about as long as a pilot.
 SHORT_WORK = 2e9
 # In a search this many times smaller than a small one, float64 ends before the rows could be rounded.
@@ -99,7 +101,9 @@ def from_shortlists(
     """
     waste = k + 6 + min(TOLERABLE_WASTE * len(data), MOST_WASTE)
     # A search for one neighbour measures few of the rows that it lists.
-    most_listed = k + waste / (2 if packing.format.is_coarse and k > 1 else 1) if on_trial else len(data)
+    if packing.format.is_coarse and len(data) <= FEW_FOR_COARSE_BYTES and k > 1:
+        waste /= 2
+    most_listed = k + waste if on_trial else len(data)
     rows, row_lengths = packing.rows(data), None if packing.distances else packed_lengths(data, packing)
     found = Heaps(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
